@@ -4,36 +4,40 @@ Run `./dev build all` first. Exits 1 if the peak grew by more than 1 MiB from th
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 
 
-def measure(records: int) -> dict[str, int]:
+def replay(trace: Path) -> tuple[float, int]:
+    """The seconds that it took, and its peak memory in KiB."""
+    start, peak_kib = time.monotonic(), 0
+    with subprocess.Popen([BUILD / "bulkhead", "replay", trace],
+                          stdout=subprocess.DEVNULL) as process:
+        # ru_maxrss would include this interpreter, from before the exec.
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.01)
+    if process.returncode != 0:
+        sys.exit(f"replay exited with {process.returncode}")
+    return time.monotonic() - start, peak_kib
+
+
+def measure(records: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "soak.trace")
         subprocess.run([BUILD / "trace_maker", "soak", trace, str(records)], check=True)
-        replay = subprocess.Popen([BUILD / "bulkhead", "replay", trace], stdout=subprocess.DEVNULL)
-        # ru_maxrss would include this interpreter, from before the exec.
-        peak_kib = 0
-        while True:
-            status = Path(f"/proc/{replay.pid}/status").read_text()
-            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            pid, result, usage = os.wait4(replay.pid, os.WNOHANG)
-            if pid:
-                break
-            time.sleep(0.01)
-        replay.returncode = os.waitstatus_to_exitcode(result)
-        if replay.returncode != 0:
-            sys.exit(f"replay exited with {replay.returncode}")
-        return {"records": records, "trace_bytes": trace.stat().st_size, "peak_kib": peak_kib,
-                "records_per_cpu_second": round(records / (usage.ru_utime + usage.ru_stime))}
+        runs = [replay(trace) for _ in range(5)]
+        return {"records": records, "trace_bytes": trace.stat().st_size,
+                "peak_kib": max(peak for _, peak in runs),
+                "records_per_second": sorted(round(records / seconds) for seconds, _ in runs)}
 
 
 def main() -> int:

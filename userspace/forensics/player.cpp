@@ -19,6 +19,7 @@ namespace {
 // Copies of a record come at the same moment, so this is far more than is needed.
 constexpr std::size_t max_remembered = 1 << 18;
 constexpr std::size_t max_faults_shown = 20;
+constexpr std::uint64_t least_bytes_read_ahead = 64 << 10;
 // A sandbox's id counts microseconds since the boot.
 constexpr unsigned boot_shift = 48;
 
@@ -33,14 +34,13 @@ public:
     }
   }
 
-  void count(const trace::Reader &reader) {
+  void count(const trace::Reader &reader, std::uint64_t read) {
     using namespace std::chrono_literals;
     if (++records_ % 4096 != 0 || !wanted_ || std::chrono::steady_clock::now() < last_ + 1s) {
       return;
     }
     last_ = std::chrono::steady_clock::now();
     shown_ = true;
-    const std::uint64_t read = reader.integrity().bytes;
     const std::string part = reader.size_bytes() == 0
                                  ? fmt::format("{} MiB", read >> 20)
                                  : fmt::format("{}%", read * 100 / reader.size_bytes());
@@ -153,11 +153,15 @@ Result<> verdict_of(const std::vector<std::string> &faults) {
 // record.
 void Player::read_on(const Listener &listener) {
   Lane &lane = *lane_;
-  lane.record = lane.reader ? lane.reader->next() : nullptr;
-  deliver(listener, true);
-  if (lane.reader) {
-    lane.has_gap |= lane.reader->integrity().gaps != 0;
+  if (lane.reader && !lane.steps) {
+    // A pipe may never end, and a thread for each of many streams would gain nothing.
+    lane.steps = std::make_unique<trace::ReadAhead>(
+        *lane.reader, options_.reads_ahead && catalogue_.streams.size() <= 1 &&
+                          lane.reader->size_bytes() >= least_bytes_read_ahead);
   }
+  lane.record = lane.steps ? lane.steps->next().record : nullptr;
+  deliver(listener, true);
+  lane.has_gap |= lane.steps && lane.steps->last().has_gap;
   if (lane.reader && lane.record == nullptr) {
     finish_file();
   }
@@ -168,6 +172,7 @@ void Player::read_on(const Listener &listener) {
       faults_.push_back(reader.error().message);
       continue;
     }
+    lane.steps.reset();
     lane.reader = std::move(*reader);
     lane.joined_files = std::min<std::uint64_t>(lane.joined_files, 1);
     return read_on(listener);
@@ -177,9 +182,9 @@ void Player::read_on(const Listener &listener) {
 void Player::observe(const pb::Record &record) {
   Lane &lane = *lane_;
   // Files joined end to end share an engine only if they are whole recordings.
-  const std::uint64_t joined = lane.reader->blocks().files();
+  const std::uint64_t joined = lane.steps->last().files;
   if (const std::uint64_t before = std::exchange(lane.joined_files, joined); before != joined) {
-    const bool was_excerpt = std::exchange(lane.is_excerpt, lane.reader->is_excerpt());
+    const bool was_excerpt = std::exchange(lane.is_excerpt, lane.steps->last().is_excerpt);
     if (before != 0 && (was_excerpt || lane.is_excerpt)) {
       lane.may_overlap = true;
       lane.run_hash = 0;
@@ -232,7 +237,7 @@ void Player::deliver(const Listener &listener, bool only_confirmed) {
   }
   std::vector<std::uint32_t> raised;
   if (only_confirmed) {
-    raised.assign(reader().fingerprints().begin(), reader().fingerprints().end());
+    raised = lane_->steps->last().fingerprints;
     std::ranges::sort(raised);
   }
   for (Finding &finding : output_.findings) {
@@ -282,7 +287,7 @@ Result<> Player::play(const Listener &listener) {
     const std::int64_t next_start =
         waiting.empty() || options_.in_turn ? INT64_MAX : waiting.front().start_unix_ns;
     while (lane_->record != nullptr && lane_->position() <= std::min(next_rested, next_start)) {
-      progress.count(reader());
+      progress.count(reader(), lane_->steps->last().bytes);
       if (Result<> stepped = step(listener); !stepped) {
         return stepped;
       }

@@ -12,6 +12,7 @@
 #include "engine/engine.hpp"
 #include "forensics/catalogue.hpp"
 #include "forensics/times.hpp"
+#include "trace/read_ahead.hpp"
 
 namespace bulkhead::forensics {
 
@@ -20,6 +21,7 @@ struct PlayOptions {
   bool keep_unconfirmed = false;
   bool show_progress = false; // on standard error, once it has taken a second
   bool in_turn = false;       // one stream after the other, with nothing left out as a repeat
+  bool reads_ahead = false;   // on another thread, so the listener must leave reader() alone
   // As in engine::Output.
   std::uint64_t plain_kinds = 0;
   const policy::Conditions *sought = nullptr;
@@ -77,7 +79,8 @@ private:
     engine::Engine engine;
     std::span<const TraceFile> files = {}; // those still to come
     std::unique_ptr<trace::Reader> reader = {};
-    const pb::Record *record = nullptr; // the next
+    std::unique_ptr<trace::ReadAhead> steps = {}; // of that reader
+    const pb::Record *record = nullptr;           // the next
     WallClock clock = {};
     std::optional<std::uint64_t> start_ns = {};
     std::string host = {};

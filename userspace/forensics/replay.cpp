@@ -74,6 +74,7 @@ private:
 
 Result<> replay(Query &query, const std::function<void(const Finding &)> &write,
                 const std::function<void(const std::string &)> &warn) {
+  query.options.reads_ahead = true;
   const auto opened = query.new_player();
   if (!opened) {
     return fail(opened.error());

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "schema/reuse.hpp"
+
 namespace bulkhead::trace {
 namespace {
 
@@ -86,17 +88,10 @@ bool Reader::parse_reusing(std::string_view bytes) {
   if (!record_.event().has_process() || !record_.event().has_parent()) {
     return parse_record(bytes, record_);
   }
-  pb::Event &event = *record_.mutable_event();
-  std::unique_ptr<pb::Process> process(event.release_process());
-  std::unique_ptr<pb::Process> parent(event.release_parent());
-  std::unique_ptr<pb::Event> emptied(record_.release_event());
-  process->Clear();
-  parent->Clear();
-  event.Clear();
+  pb::Event *const emptied = record_.release_event();
   record_.Clear();
-  event.set_allocated_process(process.release());
-  event.set_allocated_parent(parent.release());
-  record_.set_allocated_event(emptied.release());
+  record_.set_allocated_event(emptied);
+  clear_for_reuse(*emptied);
   if (!record_.MergeFromString(copy_.assign(bytes))) {
     return false;
   }
@@ -169,6 +164,7 @@ const pb::Record *Reader::next() {
       payload_ = {};
       continue;
     }
+    record_bytes_ = entry->bytes.size();
     switch (entry->type) {
     case Entry::record:
       if (accept_record(entry->bytes)) {

@@ -31,6 +31,11 @@ public:
   // Null at the end. The record is valid until the next call. After a lost block, what is known
   // about the missing state comes as Checkpoint records with the reason "damage".
   const pb::Record *next();
+  // Takes that record, and leaves a spent one to be parsed into. Returns its size in the trace.
+  std::size_t exchange_record(pb::Record &spent) {
+    record_.Swap(&spent);
+    return record_bytes_;
+  }
 
   // Fingerprints of the alerts that the live sensor raised on the record *before* the last
   // `next()`.
@@ -63,6 +68,7 @@ private:
   std::uint64_t size_bytes_;
   std::string_view payload_;
   pb::Record record_;
+  std::size_t record_bytes_ = 0;
   std::string copy_;
   std::vector<std::uint32_t> fingerprints_;
   std::uint32_t policy_checksum_ = 0;
