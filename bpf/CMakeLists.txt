@@ -17,19 +17,23 @@ find_program(BPF_STRIP NAMES llvm-strip-19 llvm-strip REQUIRED)
 find_program(BPFTOOL NAMES bpftool PATHS /usr/sbin REQUIRED)
 set(flags -target bpf -mcpu=v3 -O2 -I${CMAKE_CURRENT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}/arch/${ARCH}
           -I${GENERATED} ${SYSTEM_HEADERS})
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf_flags CONTENT "${flags}") # for the linter
-set(object ${PROJECT_BINARY_DIR}/sensor.bpf.o)
-add_custom_command(
-  OUTPUT ${object}
-  COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${BPF_CLANG} ${flags} -g -Wall -Wextra -Werror
-          -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d
-          -c ${CMAKE_CURRENT_SOURCE_DIR}/sensor.bpf.c -o ${object}
-  COMMAND ${BPF_STRIP} --strip-debug ${object}
-  DEPENDS sensor.bpf.c check_includes
-  DEPFILE ${object}.d)
-add_custom_command(
-  OUTPUT ${GENERATED}/sensor.skel.h
-  COMMAND ${BPFTOOL} gen skeleton ${object} name sensor_bpf > ${GENERATED}/sensor.skel.h
-  DEPENDS ${object})
-add_custom_target(skeleton DEPENDS ${GENERATED}/sensor.skel.h)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf_flags CONTENT "${flags};-DTYPED_CASTS=1") # for the linter
+set(names sensor typed_sensor) # see lib/basics.h
+foreach(name IN LISTS names)
+  list(FIND names ${name} typed_casts)
+  set(object ${PROJECT_BINARY_DIR}/${name}.bpf.o)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${BPF_CLANG} ${flags} -DTYPED_CASTS=${typed_casts} -g
+            -Wall -Wextra -Werror -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/sensor.bpf.c -o ${object}
+    COMMAND ${BPF_STRIP} --strip-debug ${object}
+    DEPENDS sensor.bpf.c check_includes
+    DEPFILE ${object}.d)
+  add_custom_command(
+    OUTPUT ${GENERATED}/${name}.skel.h
+    COMMAND ${BPFTOOL} gen skeleton ${object} name ${name}_bpf > ${GENERATED}/${name}.skel.h
+    DEPENDS ${object})
+endforeach()
+add_custom_target(skeleton DEPENDS ${GENERATED}/sensor.skel.h ${GENERATED}/typed_sensor.skel.h)
 add_dependencies(generated skeleton)

@@ -36,7 +36,7 @@ target_include_directories(common SYSTEM INTERFACE ${GENERATED})
 target_compile_definitions(common INTERFACE FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL=)
 target_link_libraries(common INTERFACE linked_protobuf Threads::Threads)
 
-packaged_library(libbpf libbpf bpf/ sensor.skel.h)
+packaged_library(libbpf libbpf bpf/ sensor.skel.h typed_sensor.skel.h)
 packaged_library(libevent "libevent_extra;libevent_core" event2/)
 packaged_library(libpsl libpsl libpsl.h ALSO idn2 unistring)
 packaged_library(libseccomp libseccomp seccomp.h)

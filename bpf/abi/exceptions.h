@@ -8,8 +8,8 @@
 #define BH_MAX_TESTS 512 // one for each exception, and for each guard that names its target
 #define BH_MAX_GUARDS 128
 
-// What a test can be about. BH_S_EXCEPTED is given this byte and then the text. Its row of marks
-// has `words` cells for each aspect, with one bit for each test: whether its part on that holds.
+// What a test can be about. BH_S_EXCEPTED is given this byte and then the text. Its row has
+// `words` words for each aspect, with one bit for each test: whether its part on that holds.
 enum bh_aspect {
   BH_X_PROGRAM,
   BH_X_PATH,
@@ -23,8 +23,11 @@ enum bh_aspect {
   BH_ASPECTS,
 };
 
-struct bh_profile_set {
-  __u64 words[4];
+// For one profile: a bit for each exception that is for it, and for each guard that it enforces.
+struct bh_excepted {
+  __u64 exceptions[BH_MAX_TESTS / 64];
+  __u64 denies[BH_MAX_GUARDS / 64];
+  __u64 kills[BH_MAX_GUARDS / 64];
 };
 
 // A rule that the kernel enforces: by its verdicts, or else by its test.
@@ -33,8 +36,6 @@ struct bh_guard {
   __u64 verdicts;
   __u32 test;
   __u32 aspects; // one bit for each on which the test may hold
-  struct bh_profile_set denies;
-  struct bh_profile_set kills;
 };
 
 // Its test has its own number.
@@ -45,7 +46,6 @@ struct bh_exception {
   __u64 key;
   __u64 only_containers;
   __u64 lifts[BH_MAX_GUARDS / 64];
-  struct bh_profile_set profiles;
 };
 
 struct bh_exceptions {

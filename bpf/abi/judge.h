@@ -218,8 +218,8 @@ BH_INLINE __u64 bh_judge_address(const struct bh_evidence *e) {
   const __u32 lists = e->profile_flags & (BH_P_LISTS_DNS | BH_P_LISTS_NAMES);
   const __u64 is_query = e->facts & BH_F_PORT_53;
   // With allow.dns alone, the names are judged instead of the resolver.
-  if ((e->marks & BH_M_EXEMPT) != 0 || (own != 0 && (e->facts & BH_F_UNIX) != 0) ||
-      (is_query != 0 && lists == BH_P_LISTS_DNS)) {
+  if ((e->marks & (BH_M_EXEMPT | BH_M_METADATA)) == BH_M_EXEMPT ||
+      (own != 0 && (e->facts & BH_F_UNIX) != 0) || (is_query != 0 && lists == BH_P_LISTS_DNS)) {
     return 0;
   }
   const __u64 verdict = bh_if((is_query | (e->facts & BH_F_RAW)) == 0,

@@ -1,4 +1,4 @@
-// The compiled policy. Every list of paths, addresses or cgroups becomes one automaton over bytes,
+// The compiled policy. Every list of paths, addresses or cgroups becomes an automaton over bytes,
 // so a look-up costs the length of its subject, whatever the number of profiles and rules.
 #ifndef BULKHEAD_ABI_POLICY_H
 #define BULKHEAD_ABI_POLICY_H
@@ -6,21 +6,10 @@
 #include <linux/types.h>
 
 #include "abi/exceptions.h"
+#include "abi/table.h"
 #include "abi/vocabulary.h"
 
-#define BH_INLINE static inline __attribute__((always_inline, unused))
-// The verifier follows each way through an inline function on to the end of its caller.
-#ifdef __bpf__
-#define BH_APART __attribute__((noinline))
-#else
-#define BH_APART BH_INLINE
-#endif
-
-#define BH_MAX_PROFILES 256
-#define BH_TABLE_CELLS (1U << 20)
-#define BH_MARK_SETS 4096
-#define BH_DEAD_STATE 0 // nothing can match any more
-#define BH_START_STATE 1
+#define BH_MAX_PROFILES 4096
 #define BH_LOOKED_UP '?'
 #define BH_HASH_SEED 0xcbf29ce484222325ULL
 
@@ -34,14 +23,15 @@ enum bh_subject {
   BH_S_INET,          // 32 hex digits of IPv6 or mapped address, then 4 of port
   BH_S_CAPABILITY,    // 2 hex digits
   BH_S_ANCHORED,      // a byte from bh_anchor_byte(), then what lies below $WORKSPACE or ~
-  BH_S_CGROUP,        // path from the v2 root
+  BH_S_CGROUP,        // path from the v2 root; see choice.h
+  BH_S_RESERVED,      // likewise
   BH_S_LAUNCHER,      // path of a program
   BH_S_UID,           // 8 hex digits
   BH_S_SHAPE,         // path from the v2 root; the mark is the runtime that names cgroups that way
   BH_S_PROGRAM,       // path of a program or script
   BH_S_AGENT_FILE,    // host path
   BH_S_AGENT_PROGRAM, // path of a program; or its arguments, with a zero before and after each
-  BH_S_NAME,          // BH_LOOKED_UP, or 4 hex digits of port; then a host's name
+  BH_S_NAME,          // BH_LOOKED_UP, or 4 hex digits of port; then a host's name, backwards
   BH_S_LISTEN,        // as BH_S_INET
   BH_S_WATCHED,       // either path of a file; the marks are BH_P_WATCHES_*
   BH_S_SYSTEM,        // path as the sandbox sees it
@@ -50,15 +40,57 @@ enum bh_subject {
   BH_SUBJECTS,
 };
 
-// A state is a row of `width` cells in the table: the next state for each class of byte, then the
-// number of its row of marks. A row of marks has a cell for each profile, then one common to all.
-// Each of those is an index into `mark_sets`.
-struct bh_matcher {
-  __u8 byte_class[256];
-  __u32 states_at;
-  __u32 marks_at;
-  __u32 width;
+// A subject has three automata, so that no profile's patterns multiply the states of another's, and
+// no wildcard those of plain paths. They are run in this order.
+enum bh_part {
+  BH_OWN_PLAIN, // the profile's entries
+  BH_OWN_WILD,  // those of them that have a wildcard before their end
+  BH_SHARED,    // the lists and the rules
+  BH_PARTS,
 };
+
+struct bh_states {
+  __u32 of[BH_PARTS];
+};
+
+struct bh_own {
+  __u32 starts[BH_SHARED];
+  __u32 unless_allowed; // marks that hold unless an allow entry matches
+};
+
+struct bh_shared {
+  __u32 start;
+  __u32 plain_row; // for a text that matches no pattern
+};
+
+// What the parts have said of a text so far.
+struct bh_tally {
+  __u32 marks;
+  __u32 level; // 0, or one more than the specificity of the closest allow entry
+  __u32 unless_allowed;
+  __u32 rule_class;
+};
+
+// The row of a profile's own part holds its marks and its level.
+BH_INLINE void bh_tally_own(struct bh_tally *tally, const struct bh_page *page, __u32 row) {
+  const __u32 level = bh_word(page, row, 1);
+  tally->marks |= bh_word(page, row, 0);
+  tally->level = level > tally->level ? level : tally->level;
+}
+
+// That of the shared part holds a number of classes, the rules' marks for each, and then the lists'
+// marks for each level: some yield to an allow entry that is as specific.
+BH_INLINE void bh_tally_shared(struct bh_tally *tally, const struct bh_page *page, __u32 row) {
+  const __u32 classes = bh_word(page, row, 0);
+  tally->marks |= bh_word(page, row, 1 + classes + tally->level);
+  if (tally->rule_class - 1 < classes) {
+    tally->marks |= bh_word(page, row, tally->rule_class);
+  }
+}
+
+BH_INLINE __u32 bh_marks_of(const struct bh_tally *tally) {
+  return tally->marks | (tally->level == 0 ? tally->unless_allowed : 0);
+}
 
 enum bh_profile_flag {
   BH_P_DENIES_WRITE = 1 << 0,
@@ -82,6 +114,8 @@ enum bh_profile_flag {
   BH_P_WATCHES_WRITES = 1 << 17, // or about writes to own storage
   BH_P_LISTS_EXEC = 1 << 18,
   BH_P_LISTS_WRITES = 1 << 19,
+  BH_P_MAKES_SANDBOXES = 1 << 20, // of the cgroups that it matches
+  BH_P_GATES_EXEC = 1 << 21,      // some rule refuses some program of an ordinary workload
 };
 
 struct bh_profile {
@@ -91,40 +125,22 @@ struct bh_profile {
   __u32 forks_per_second; // 0: judge growth instead
   __u32 runtimes;         // one bit for each runtime that it matches
   __u32 flags;
-  __u32 unused;
+  __u16 order;      // its place among those that are tried; BH_MAX_PROFILES for `default`
+  __u16 rule_class; // from 1; the same for profiles under which the same targets are enforced
+  struct bh_own own[BH_SUBJECTS];
+  struct bh_excepted excepted;
 };
 
+// The rest of a policy is an array of profiles by index, where 0 is `default`, and the table.
 struct bh_policy_head {
-  __u32 columns;      // profile indexes in use; 0 is `default`
-  __u32 order_length; // profiles to try, in order
-  __u64 urgent_kinds; // kinds that some rule may alert on without a violation
-  __u32 selects_programs;
+  __u64 urgent_kinds;   // kinds that some rule may alert on without a violation
+  __u64 enforced_kinds; // those on which some rule does more than alert
+  __u32 profile_flags;  // of all profiles together
   __u32 has_sessions;
   __u32 while_down; // one more than the index of that profile, or 0
-  __u32 unused;
-  __u8 order[BH_MAX_PROFILES];
-  struct bh_matcher matchers[BH_SUBJECTS];
-  struct bh_profile profiles[BH_MAX_PROFILES];
-  __u32 mark_sets[BH_MARK_SETS]; // each combination of marks that occurs
+  struct bh_shared shared[BH_SUBJECTS];
   struct bh_exceptions exceptions;
 };
-
-struct bh_policy {
-  struct bh_policy_head head;
-  __u16 table[BH_TABLE_CELLS];
-};
-
-BH_INLINE __u32 bh_next_state_at(const struct bh_matcher *m, __u32 state, __u8 byte) {
-  return m->states_at + (state * m->width) + m->byte_class[byte];
-}
-
-BH_INLINE __u32 bh_mark_row_at(const struct bh_matcher *m, __u32 state) {
-  return m->states_at + (state * m->width) + m->width - 1;
-}
-
-BH_INLINE __u32 bh_marks_at(const struct bh_matcher *m, __u32 columns, __u32 row, __u32 column) {
-  return m->marks_at + (row * (columns + 1)) + column;
-}
 
 BH_INLINE __u64 bh_hash_byte(__u64 hash, __u8 byte) {
   return (hash ^ byte) * 0x100000001b3ULL;

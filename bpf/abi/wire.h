@@ -6,8 +6,13 @@
 
 #include "abi/anchors.h"
 
-#define BH_WIRE_VERSION 7
-#define BH_MAX_SANDBOXES 4096
+#define BH_WIRE_VERSION 8
+#define BH_MAX_SANDBOXES 32768
+// The daemon adds slots for sandboxes a chunk at a time. Past the first tier it gives each table
+// about sandboxes an annex.
+#define BH_CHUNK_SLOTS 512
+#define BH_FIRST_TIER_SLOTS 2048
+#define BH_WORK_TRIED 14 // of the pool of working memory; each CPU starts two further on
 #define BH_MAX_CGROUP_DEPTH 32
 #define BH_TEXT_BYTES 32768
 #define BH_STARTED_ENTRIES 16
@@ -228,7 +233,9 @@ BH_INLINE __u64 bh_grant_key(__u64 sandbox_id, __u32 kind, __u64 target) {
   return bh_mix(bh_mix(target, sandbox_id), kind);
 }
 
-// The key under which a hook answers the self-test.
+// The key under which a hook answers the self-test: its name, or this and its entry point's number.
+#define BH_ENTRY_PROBE '#'
+
 struct bh_probe {
   char hook[48];
 };
@@ -247,14 +254,14 @@ struct bh_task {
 // `assignment` holds the id, so that a late write from the daemon cannot reach the slot's next
 // user. It holds the policy's bank beside the profile, so that one read gives a pair that belongs
 // together, and a reload moves each sandbox over in one step.
-#define BH_ASSIGNMENT_ID_SHIFT 16
-#define BH_ASSIGNMENT_PROFILE 0xffULL
-#define BH_ASSIGNMENT_PENDING 0x100ULL
-#define BH_ASSIGNMENT_DISMISSED 0x200ULL // a supervisor: its tasks count as the host's
-#define BH_ASSIGNMENT_DOOMED 0x400ULL
-#define BH_ASSIGNMENT_UNSURE 0x800ULL // its names were never found: it may be blocked, not killed
-#define BH_ASSIGNMENT_BANK 0x1000ULL
-#define BH_ASSIGNMENT_WHILE_DOWN 0x2000ULL // pending, and meanwhile held to `while_down`
+#define BH_ASSIGNMENT_ID_SHIFT 18
+#define BH_ASSIGNMENT_PROFILE (BH_MAX_PROFILES - 1ULL)
+#define BH_ASSIGNMENT_PENDING 0x1000ULL
+#define BH_ASSIGNMENT_DISMISSED 0x2000ULL // a supervisor: its tasks count as the host's
+#define BH_ASSIGNMENT_DOOMED 0x4000ULL
+#define BH_ASSIGNMENT_UNSURE 0x8000ULL // its names were never found: it may be blocked, not killed
+#define BH_ASSIGNMENT_BANK 0x10000ULL
+#define BH_ASSIGNMENT_WHILE_DOWN 0x20000ULL // pending, and meanwhile held to `while_down`
 
 // For a sandbox that must follow the policy to its other bank before it has a profile there.
 BH_INLINE __u64 bh_left_behind(__u64 assignment) {
@@ -274,6 +281,8 @@ struct bh_refused_query {
 struct bh_sandbox {
   __u64 id; // 0 while the slot is free
   __u64 assignment;
+  __u64 cgroup;      // its address
+  __u64 seen_cpu_ns; // of that, at the last scan for activity
   __u64 root_dentry; // of a container's own root filesystem
   __u64 view_dentry; // the root that the workload was given
   __s64 tasks;
@@ -313,7 +322,8 @@ struct bh_sandbox {
 };
 
 struct bh_state {
-  __u64 doomed; // sandboxes that are being killed
+  __u32 doomed;  // sandboxes that are being killed
+  __u32 probing; // a self-test is running
   __u64
       deferred_opens; // tasks whose open waits for its result; others skip the hook that brings it
   __u64 strays;       // labels that are not in task storage
@@ -324,6 +334,8 @@ struct bh_state {
   __u64 kill_window; // the second at which it opened, then the kills in it
   __u64 next_id;
   __u64 seed;
+  __u32 slots;
+  __u32 namespace_room;
   __u32 namespaces; // on record
   __u32 label_map_id;
   __u32 sensor_pid;
@@ -344,8 +356,10 @@ struct bh_state {
   __u64 lost_end_ns;    // the latest of any slot
   __u64 blocks;         // all that the kernel has done, to check the records against
   __u64 kills;
-  __u64 wall_clock_ns; // how far it is ahead of the boot clock
-  __u32 notices[64];   // buckets for the host's users
+  __u64 wall_clock_ns;                   // how far it is ahead of the boot clock
+  __u32 notices[64];                     // buckets for the host's users
+  __u64 have_run[BH_MAX_SANDBOXES / 64]; // by slot, since the daemon last took these
+  struct bh_policy_head policies[2];     // by bank
 };
 
 enum bh_phase {
@@ -376,7 +390,7 @@ struct bh_place {
 // What the short cuts need of an open file.
 struct bh_opened {
   struct bh_place place;
-  __u64 folder_key; // the folder's address and name
+  __u64 folder_key; // the mount, and the folder's address and name
   __u64 file_key;
   __u64 file;
   __u32 flags;
@@ -423,6 +437,10 @@ struct bh_label {
   struct bh_place second_place;
   struct bh_opened opened; // while it is judged, or `deferred`
   struct bh_call call;
+  union { // what the gate in progress was given
+    __u64 args[6];
+    struct bh_opened opened;
+  } gate;
 };
 
 // Takes one kill from the cap that the kernel and the daemon share. Returns 0 once it is spent.

@@ -1,6 +1,6 @@
-// The two hooks that see whole system calls: sys_exit, which is the heart of the tracepoint set,
-// and the inline set's view of calls that seccomp refuses. Neither can undo a call; a kill from
-// here lands before the caller returns to user space.
+// The hooks that see whole system calls: sys_exit, which is the heart of the tracepoint set, and
+// the inline set's view of some rare calls and of those that seccomp refuses. None can undo a call;
+// a kill from here lands before the caller returns to user space.
 #ifndef BULKHEAD_EVENTS_CALL_EXIT_H
 #define BULKHEAD_EVENTS_CALL_EXIT_H
 
@@ -50,8 +50,8 @@ SHARED int on_call_exit(s64 result) {
   if (id == NO_CALL && !state.doomed) {
     return 0;
   }
-  struct bh_label *label = LABEL_OF(task, 0);
-  if (label && admit(label, &tp_call_exit_reply) == JUDGE) {
+  struct bh_label *label = task->bpf_storage || state.strays ? LABEL_OF(task, 0) : NULL;
+  if (label && admits(label, &tp_call_exit_reply)) {
     // The commonest calls first.
     if (number == NATIVE_NUMBER(openat) && id == CALL_openat && result >= 0 &&
         result != undone_result(regs)) {
@@ -78,18 +78,67 @@ SEC("tp_btf/sys_exit") int tp_call_exit(const u64 *args) {
   return 0;
 }
 
-// Runs only for tasks under a seccomp filter. Newer kernels dropped the function's argument, and
-// then renamed it and turned its answer round.
+// The cookie numbers the entry points, from 0.
+INLINE int on_rare_call(u64 *args) {
+  const u8 entry = bpf_get_attach_cookie(args);
+  struct bh_label *label = find_label(bpf_get_current_task_btf(), 0, LABEL_COPIES - 1 - entry);
+  const struct bh_probe reply = {{BH_ENTRY_PROBE, (char)entry}};
+  if (answered_probe(label, &reply)) {
+    return 0;
+  }
+  if (!label || admit_task(label) != JUDGE) {
+    return 0;
+  }
+  const int family = load_call(label);
+  label->call.result = label->call.compat ? (s32)args[1] : (s64)args[1];
+  if (take_denial(label)) {
+    return 0;
+  }
+  if (family == MOUNT_CALL) {
+    on_mount(label, AFTER);
+  } else if (family == SETNS_CALL) {
+    on_setns(label, AFTER);
+  } else if (family == TRACE_CALL) {
+    on_trace(label, AFTER);
+  } else {
+    on_kernel_call(label, AFTER);
+  }
+  return 0;
+}
+
+// The loader puts a tail call to one of these on each entry point of those calls. That joins only
+// functions of one prototype, down to the argument's name, of which kernels have two. Its own tail
+// call leads nowhere, and keeps the kernel from giving it one stack for each CPU, which its many
+// callers would share.
+#define RARE_CALL_PROGRAM(name) \
+  MAP(to_##name, PROG_ARRAY, u32, u32, 2, 0); \
+  SEC("fexit") int name(u64 *args) { \
+    bpf_tail_call(args, &to_##name, 1); \
+    return on_rare_call(args); \
+  }
+
+RARE_CALL_PROGRAM(rare_call)
+RARE_CALL_PROGRAM(other_call)
+
+// Runs for each call of a task under a seccomp filter. Newer kernels dropped the function's
+// argument, and then renamed it and turned its answer round.
 PROBE_REPLY(in_seccomp);
-SEC("fexit/__secure_computing") int in_seccomp(u64 *args) {
-  u64 result = 0;
-  bpf_get_func_ret(args, &result);
-  const bool passes = seccomp_permits ? (u8)result != 0 : (s32)result == 0;
-  struct bh_label *label = passes ? NULL : CURRENT_LABEL();
-  if (label && admit(label, &in_seccomp_reply) == JUDGE) {
+
+SHARED int on_seccomp_refusal(void) {
+  struct bh_label *label = CURRENT_LABEL();
+  if (label && admits(label, &in_seccomp_reply)) {
     const struct pt_regs *regs =
         (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
     on_call(label, regs, call_result(regs));
+  }
+  return 0;
+}
+
+SEC("fexit/__secure_computing") int in_seccomp(u64 *args) {
+  u64 result;
+  bpf_get_func_ret(args, &result);
+  if (seccomp_permits ? (u8)result == 0 : (s32)result != 0) {
+    on_seccomp_refusal();
   }
   return 0;
 }

@@ -10,9 +10,9 @@ SHARED int keep_path(struct event *e, u32 which, u64 key) {
   const u64 stored_key = key;
   const u32 length = e ? span_of(e, which)->length : 0;
   if (length < BH_KNOWN_PATH_BYTES) {
-    bpf_map_update_elem(&known_paths, &stored_key, &none, BPF_NOEXIST);
+    put_entry(&known_paths, &stored_key, &none, BPF_NOEXIST);
   }
-  struct bh_known_path *kept = bpf_map_lookup_elem(&known_paths, &stored_key);
+  struct bh_known_path *kept = find_entry(&known_paths, &stored_key);
   if (!e || !kept) {
     count_loss(BH_LOST_PATH);
     return 0;
@@ -58,7 +58,7 @@ INLINE int place_against(struct matching *loop, u32 which, u64 owner, u32 role) 
   const u32 shared = at_most(length, anchor_length);
   e->match.from = span_of(e, which)->at;
   e->match.state = 0;
-  bpf_loop(shared, compare_step, loop, 0);
+  HOT_LOOP(shared, compare_step, loop);
   if (shared == 0 || e->match.state != shared) {
     return 0;
   }
@@ -74,42 +74,78 @@ INLINE u16 *places_of(struct event *e, u32 which) {
   return e->head.of.act.places[masked(which == BH_T_PATH, 1)];
 }
 
-// The marks of what lies below one anchor. Leaves e->match.
-INLINE u32 match_below(struct matching *loop, u32 subject, u32 which, u32 anchor) {
-  struct event *e = loop->e;
-  const struct bh_policy *policy = loop->policy;
-  const u32 place = places_of(e, which)[masked(anchor, 1)];
-  const struct bh_span *span = span_of(e, which);
-  const u32 bytes = at_most(bh_bytes_below(place), span->length);
-  const u32 start = cell(policy, bh_next_state_at(matcher_of(policy, BH_S_ANCHORED), BH_START_STATE,
-                                                  masked(bh_anchor_byte(subject, anchor), 0xff)));
-  e->match.state = BH_DEAD_STATE;
-  return place ? run_match(loop, BH_S_ANCHORED, start, span->at + span->length - bytes, bytes) : 0;
-}
-
-// A path's marks, with those of the profile's anchored entries. Its places go into the event under
-// any profile, so that a trace can be judged under another.
-SHARED u32 match_placed(struct event *e, u32 subject, u32 which) {
-  const struct bh_sandbox *box = e ? sandbox_at(e->head.slot, e->head.sandbox_id) : NULL;
-  struct matching loop = {.e = e, .policy = e ? policy_in(e->assignment) : NULL};
-  if (!e || !box || !loop.policy) {
+// A pass is over the whole path, or over what lies below an anchor. That anchor's byte stands in
+// front of the text while it lasts. Returns where the text is, above its length.
+SHARED u32 begin_pass(struct event *e, u32 subject, u32 which, u32 pass) {
+  if (!e) {
     return 0;
   }
-  u16 *places = places_of(e, which);
-  int place = place_against(&loop, which, box->id, BH_WORKSPACE_OF_SANDBOX);
-  places[BH_WORKSPACE] = place < 0 ? e->given_place : place;
-  place = place_against(&loop, which, box->identity.uid, BH_HOME_OF_USER);
-  places[BH_HOME] = place < 0 ? 0 : place;
-  e->evidence.facts |=
-      bh_if(place < 0, BH_F_NO_HOME) | bh_if(!box->knows_workspace, BH_F_NO_WORKSPACE);
+  const bool is_whole = pass == BH_ANCHORS;
   const struct bh_span *span = span_of(e, which);
-  u32 marks = run_match(&loop, subject, BH_START_STATE, span->at, span->length);
-  if (profile_in(loop.policy, e->assignment)->flags & (BH_P_USES_WORKSPACE | BH_P_USES_HOME)) {
-    marks = bh_with_anchored(marks, match_below(&loop, subject, which, BH_WORKSPACE),
-                             places[BH_WORKSPACE]);
-    marks = bh_with_anchored(marks, match_below(&loop, subject, which, BH_HOME), places[BH_HOME]);
+  const u32 place = e->pass.place = is_whole ? 1 : places_of(e, which)[masked(pass, 1)];
+  const u32 bytes = is_whole ? span->length : at_most(bh_bytes_below(place), span->length) + 1;
+  e->pass.at = span->at + span->length - bytes;
+  e->pass.covered = *text_at(e, e->pass.at);
+  *text_at(e, e->pass.at) = is_whole ? e->pass.covered : bh_anchor_byte(subject, pass);
+  return e->pass.at << 16 | bytes;
+}
+
+SHARED int end_pass(struct event *e, u32 pass, u32 marks) {
+  if (!e) {
+    return 0;
   }
-  return marks;
+  const u32 place = e->pass.place;
+  *text_at(e, e->pass.at) = e->pass.covered;
+  if (place) {
+    e->pass.marks = bh_with_anchored(e->pass.marks, marks, place);
+  }
+  if (place && place != BH_ABOVE_ANCHOR) {
+    e->placed.after[at_most(pass, BH_ANCHORS)] = e->run.states;
+  }
+  return 0;
+}
+
+// A path's places go into the event under any profile, so that a trace can be judged under another.
+SHARED int place_text(struct event *e, u32 which) {
+  const struct bh_sandbox *box = e ? sandbox_at(e->head.slot, e->head.sandbox_id) : NULL;
+  if (!e || !box) {
+    return 0;
+  }
+  struct matching loop = {.e = e};
+  u16 *places = places_of(e, which);
+  e->evidence.facts |= bh_if(!box->knows_workspace, BH_F_NO_WORKSPACE);
+#pragma nounroll
+  for (u32 anchor = 0; anchor < BH_ANCHORS; anchor++) {
+    const bool is_home = masked(anchor, 1) == BH_HOME;
+    const int place = place_against(&loop, which, is_home ? box->identity.uid : box->id,
+                                    is_home ? BH_HOME_OF_USER : BH_WORKSPACE_OF_SANDBOX);
+    places[masked(anchor, 1)] = place >= 0 ? place : (is_home ? 0 : e->given_place);
+    e->evidence.facts |= bh_if(is_home && place < 0, BH_F_NO_HOME);
+  }
+  return 0;
+}
+
+SHARED u32 match_passes(struct event *e, u32 subject, u32 which) {
+  if (!e) {
+    return 0;
+  }
+  e->placed = (struct placed_states){};
+  e->pass.marks = 0;
+  const u32 passes = profile_flags(e) & (BH_P_USES_WORKSPACE | BH_P_USES_HOME) ? 1 + BH_ANCHORS : 1;
+#pragma nounroll
+  for (u32 i = 0; i < passes; i++) {
+    const u32 pass = at_most(i - 1, BH_ANCHORS); // the whole path first
+    const u32 text = begin_pass(e, subject, which, pass);
+    start_match(e, i == 0 ? subject : BH_S_ANCHORED, text >> 16, (u16)text);
+    end_pass(e, pass, finish_match(e));
+  }
+  return e->pass.marks;
+}
+
+// A path's marks, with those of the profile's anchored entries. Leaves e->placed.
+INLINE u32 match_placed(struct event *e, u32 subject, u32 which) {
+  place_text(e, which);
+  return match_passes(e, subject, which);
 }
 
 #endif

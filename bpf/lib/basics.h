@@ -18,6 +18,9 @@
 // addresses as integers, and the verifier treats its pointer arguments as possibly null.
 #define SHARED __attribute__((noinline))
 #define INLINE static inline __attribute__((always_inline, unused))
+// The kernel copies a whole program for each map look-up or loop that it expands in place, and that
+// is much of the time that loading takes. This makes one place of many, and may return a pointer.
+#define ONE_COPY static __attribute__((noinline, unused))
 
 enum { PATH_BYTES = 4096, NAME_BYTES = 256 };
 
@@ -28,9 +31,19 @@ enum memory { KERNEL_STRING, USER_STRING, KERNEL_BYTES, USER_BYTES };
 // never changes, so the verifier sees each loop converge at once.
 enum { CONTINUE = 0, STOP = 1 };
 
+// The kernel expands a loop only if it knows that its flags are 0. That saves about ten
+// instructions a step, and is worth its time only for the loops that most events run.
+#define HOT_LOOP(times, step, state) bpf_loop(times, step, (void *)(state), 0)
+#define LOOP(times, step, state) bpf_loop(times, step, (void *)(state), no_flags)
+static volatile u64 no_flags;
+
 // For a step that needs one thing. It is given the address of the pointer.
 INLINE void repeat(u32 times, void *step, void *state) {
-  bpf_loop(times, step, (void *)&state, 0);
+  LOOP(times, step, &state);
+}
+
+INLINE void repeat_hot(u32 times, void *step, void *state) {
+  HOT_LOOP(times, step, &state);
 }
 
 // Keeps the compiler from moving a bound to where the verifier cannot follow it. A constant is left
@@ -50,10 +63,44 @@ INLINE u64 at_most(u64 value, u64 limit) {
   return value;
 }
 
+// The object is built twice. The one with TYPED_CASTS is for 6.2 and later, where a plain load can
+// stand in for the helper, at a seventh of its cost. Either gives 0 for a bad address.
+#define HAS_CHEAP_READS (TYPED_CASTS && HAS_SAFE_LOADS)
+extern void *bpf_rdonly_cast(const void *address, u32 type) __ksym __weak;
+
+INLINE void read_into(void *to, u32 size, const void *address) {
+  if (!HAS_CHEAP_READS || size > sizeof(u64) || (size & (size - 1))) {
+    bpf_probe_read_kernel(to, size, address);
+    return;
+  }
+  // Any type will do that starts with a number.
+  const volatile void *from = bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct timespec64));
+  const u64 value = size == 1   ? *(const volatile u8 *)from
+                    : size == 2 ? *(const volatile u16 *)from
+                    : size == 4 ? *(const volatile u32 *)from
+                                : *(const volatile u64 *)from;
+  __builtin_memcpy(to, &value, size);
+}
+
+#undef bpf_core_read
+#define bpf_core_read(to, size, field) read_into(to, size, __builtin_preserve_access_index(field))
+
 INLINE u64 read_word(u64 address) {
   u64 word = 0;
-  bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+  read_into(&word, sizeof(word), (const void *)address);
   return word;
+}
+
+// A few words, to an aligned place.
+INLINE void read_words(void *to, u32 size, const void *from) {
+  if (!HAS_CHEAP_READS) {
+    bpf_probe_read_kernel(to, size, from);
+    return;
+  }
+#pragma unroll
+  for (u32 word = 0; word < size / sizeof(u64); word++) {
+    ((u64 *)to)[word] = read_word((u64)from + (word * sizeof(u64)));
+  }
 }
 
 // A `long` or pointer in the caller's memory.

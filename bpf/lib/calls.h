@@ -219,13 +219,4 @@ SHARED int load_call(struct bh_label *label) {
   return shape_of(label)->family;
 }
 
-// The inline set's view of a call's result: one program on each of its entry points.
-#define CALL_EXIT_HOOK(entry, name, handler) \
-  EXIT_HOOK(entry, name) { \
-    load_call(label); \
-    label->call.result = label->call.compat ? (s32)args[1] : (s64)args[1]; \
-    return take_denial(label) ? 0 : handler(label, AFTER); \
-  }
-#define CALL_EXIT_HOOKS(call, handler) FOR_EACH_ENTRY(CALL_EXIT_HOOK, call, handler)
-
 #endif

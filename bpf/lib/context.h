@@ -26,8 +26,8 @@ SHARED int describe_actor(struct event *e) {
   const u64 label = label_address(e->task);
   e->head.of.act.execution = FIELD_OF_LABEL(label, execution);
   if (e->head.kind != BH_EXEC) {
-    bpf_probe_read_kernel(&e->head.of.act.program, sizeof(struct bh_program),
-                          (const void *)(label + __builtin_offsetof(struct bh_label, file)));
+    read_words(&e->head.of.act.program, sizeof(struct bh_program),
+               (const void *)(label + __builtin_offsetof(struct bh_label, file)));
     e->head.facts |= bh_if(FIELD_OF_LABEL(label, is_new), BH_F_NEW_PROGRAM);
   }
   const u64 above = label_address(parent);
@@ -44,9 +44,8 @@ INLINE bool is_pressing(const struct event *e) {
 
 // Whether the daemon is to hear of the event at once, and with all its arguments.
 SHARED bool is_urgent(const struct event *e) {
-  const struct bh_policy *policy = e ? policy_in(e->assignment) : NULL;
-  return e && policy &&
-         (is_pressing(e) || ((policy->head.urgent_kinds >> (e->head.kind & 63)) & 1));
+  return e &&
+         (is_pressing(e) || ((policy_in(e->assignment)->urgent_kinds >> (e->head.kind & 63)) & 1));
 }
 
 // They come last, so that an event that finds no room can shed most of them.

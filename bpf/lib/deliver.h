@@ -52,12 +52,15 @@ INLINE void count_lost_event(struct bh_sandbox *box, const struct bh_event *even
   count_lost_events(box, event->kind, 1);
 }
 
+INLINE u64 process_key(void) {
+  const struct task_struct *task = bpf_get_current_task_btf();
+  return ((u64)task->tgid << 32) + task->self_exec_id;
+}
+
 // The key of an act by the current process. It changes with the policy, and about once a second, so
 // that a verdict never outlives a rename on the host by more than that.
 INLINE u64 act_key(const struct bh_sandbox *box, u64 assignment, u64 what) {
-  const struct task_struct *task = bpf_get_current_task_btf();
-  u64 key = bh_mix(state.seed + state.generation, what);
-  key = bh_mix(key, ((u64)task->tgid << 32) + task->self_exec_id);
+  const u64 key = bh_mix(bh_mix(state.seed + state.generation, what), process_key());
   return bh_mix(key, assignment + ((u64)box->moves << 40) + ((bpf_jiffies64() >> 8) << 16));
 }
 
@@ -86,14 +89,13 @@ SHARED int report_repeats(struct bh_sandbox *box, u32 slot, u64 word) {
 
 // Returns 0 if the ring is full. Ordinary events wait for the daemon's next tick.
 SHARED int submit(struct event *e, bool urgent, bool of_kill) {
-  const struct bh_policy *policy = e ? policy_in(e->assignment) : NULL;
+  const struct bh_profile *profile = e ? profile_in(e->assignment) : NULL;
   const u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
-  if (!e || !policy || (!of_kill && waiting > (u64)(ring_bytes / 8) * 7)) {
+  if (!e || !profile || (!of_kill && waiting > (u64)(ring_bytes / 8) * 7)) {
     return 0;
   }
   e->head.bank = (e->assignment & BH_ASSIGNMENT_BANK) != 0;
-  e->head.profile =
-      e->assignment & BH_ASSIGNMENT_PENDING ? 0 : profile_in(policy, e->assignment)->name_hash;
+  e->head.profile = e->assignment & BH_ASSIGNMENT_PENDING ? 0 : profile->name_hash;
   const bool wake = urgent || state.dozing || waiting > ring_bytes / 16;
   return bpf_ringbuf_output(&events, &e->head,
                             sizeof(e->head) + at_most(e->text_used, BH_TEXT_BYTES),

@@ -57,11 +57,10 @@ enum ruling { LET_BE, ENFORCE, ENFORCE_UNLESS_EXCEPTED };
 
 // Sets e->verdict and e->enforcement. Returns a ruling.
 SHARED int decide(struct event *e, u64 granted) {
-  const struct bh_policy *policy = e ? policy_in(e->assignment) : NULL;
-  if (!e || !policy) {
+  const struct bh_profile *profile = e ? profile_in(e->assignment) : NULL;
+  if (!e || !profile) {
     return LET_BE;
   }
-  const struct bh_profile *profile = profile_in(policy, e->assignment);
   e->evidence.profile_flags = profile->flags;
   e->evidence.operation = e->head.operation;
   e->verdict = bh_judge(&e->evidence);
@@ -79,7 +78,7 @@ SHARED int decide(struct event *e, u64 granted) {
       only_watches(profile, e->assignment) || bh_only_alerts(e->evidence.facts, profile->flags)) {
     return LET_BE;
   }
-  return ENFORCE + (int)((policy->head.exceptions.kinds >> kind) & 1);
+  return ENFORCE + (int)((policy_in(e->assignment)->exceptions.kinds >> kind) & 1);
 }
 
 // Sets e->head.enforced.

@@ -11,7 +11,7 @@ struct entry {
   struct bh_label label;
   u64 cgroup;
   u32 level;
-  u32 marks; // common to all profiles
+  u32 marks; // its runtime, or BH_M_SELECTED
   struct owner owner;
   u64 pid;
   u64 unowned_namespace;
@@ -29,7 +29,7 @@ SHARED int create_sandbox(struct entry *entry, u64 address, u32 kind, u32 runtim
   const struct task_struct *task = (const struct task_struct *)address;
   u32 slot = BH_MAX_SANDBOXES;
   bpf_map_pop_elem(&free_slots, &slot);
-  struct bh_sandbox *box = array_item(&sandboxes, slot);
+  struct bh_sandbox *box = slot_at(slot);
   if (!entry || !box) {
     count_loss(BH_LOST_SLOT);
     return 0;
@@ -91,17 +91,18 @@ static long classify_step(u32 index, struct classifying *loop) {
     return CONTINUE;
   }
   const u64 id = READ(cgroup, kn, id);
-  const struct owner *owner = bpf_map_lookup_elem(&cgroup_owners, &id);
+  const struct owner *owner = find_entry(&cgroup_owners, &id);
   const struct bh_sandbox *box = owner ? sandbox_at(owner->slot, owner->sandbox_id) : NULL;
   if (box && is_dismissed(box)) {
     return CONTINUE;
   }
-  match_range(e, BH_S_CGROUP, 0, e->text_used);
-  entry->marks = marks_in_row(e, BH_S_CGROUP, e->match.row, BH_MAX_PROFILES);
-  entry->marks |= match_range(e, BH_S_SHAPE, 0, e->text_used);
   if (box) {
     entry->owner = *owner;
-  } else if (!entry->marks) {
+  }
+  *span_of(e, BH_T_PATH) = (struct bh_span){0, e->text_used};
+  entry->marks = match_text(e, BH_S_SHAPE, BH_T_PATH);
+  entry->marks |= bh_if(!entry->marks && is_selected(e), BH_M_SELECTED);
+  if (!entry->owner.sandbox_id && !entry->marks) {
     return CONTINUE;
   }
   entry->level = index + 1;
@@ -121,7 +122,7 @@ SHARED int classify_cgroup(struct entry *entry, struct event *e, u64 task) {
   entry->owner.sandbox_id = 0;
   e->text_used = 0;
   struct classifying loop = {entry, e};
-  bpf_loop(BH_MAX_CGROUP_DEPTH - 1, classify_step, &loop, 0);
+  LOOP(BH_MAX_CGROUP_DEPTH - 1, classify_step, &loop);
   if (entry->level != 0) {
     entry->cgroup = (u64)ancestor_at(cgroup, entry->level);
   }
@@ -192,7 +193,7 @@ INLINE bool join_owner(struct entry *entry) {
 
 INLINE void own_cgroup(const struct bh_sandbox *box, u32 slot) {
   const struct owner owner = {box->id, slot, 0};
-  bpf_map_update_elem(&cgroup_owners, &box->identity.cgroup_id, &owner, BPF_ANY);
+  put_entry(&cgroup_owners, &box->identity.cgroup_id, &owner, BPF_ANY);
 }
 
 // The name of the launcher is a description only: it earns no exemption.

@@ -30,11 +30,29 @@ struct path_walk {
   u64 chain[CHAIN_LENGTH];
 };
 
-// A run over a text; see match.h.
+// A pass over a text, to hash it or compare it.
 struct text_match {
   u64 from;
-  u64 state; // of the automaton, or of the hash
-  u64 row;   // of marks
+  u64 state;
+  u64 row;
+};
+
+// A run of the policy's automata over a text; see match.h.
+struct policy_run {
+  struct bh_states states;
+  struct bh_tally tally;
+  u32 row; // of the shared part
+  u32 plain_row;
+  u32 from;
+  u32 length;
+  u32 stride;
+  u32 part;
+  u32 done; // bytes, by that part
+};
+
+// Where the automata stand after what lies below each anchor, and then after the whole path.
+struct placed_states {
+  struct bh_states after[BH_ANCHORS + 1];
 };
 
 // What the sandbox's profile enforces for the event, less what exceptions lift; see exceptions.h.
@@ -58,6 +76,19 @@ struct event {
   struct enforcement enforcement;
   struct path_walk walk;
   struct text_match match;
+  struct policy_run run;
+  struct placed_states placed;
+  struct {
+    u32 place;
+    u32 at;
+    u32 covered;
+    u32 marks;
+  } pass; // see anchors.h
+  struct {
+    u32 candidates; // a row
+    u32 reserved;
+    u32 order;
+  } choice;           // see choice.h
   u32 argument_bytes; // that are to be kept
   u32 text_used;
   u32 given_place; // of the file last located, below a container's writable mount; see anchors.h

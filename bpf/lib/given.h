@@ -28,7 +28,7 @@ SHARED int record_given(struct bh_sandbox *box, const struct bh_label *label, u6
     box->root_dentry = box->view_dentry;
     const u64 root = box->root_dentry;
     const u64 id = box->id;
-    bpf_map_update_elem(&root_owners, &root, &id, BPF_ANY);
+    put_entry(&root_owners, &root, &id, BPF_ANY);
   }
   box->has_seccomp = READ(task, seccomp.mode) != 0;
   box->started = 1;
@@ -61,8 +61,7 @@ SHARED int record_workspace(struct work *w, const struct bh_label *label, u64 ta
 }
 
 INLINE u32 common_marks(struct event *e, u32 subject) {
-  match_text(e, subject, BH_T_HOST_PATH);
-  return marks_in_row(e, subject, e->match.row, BH_MAX_PROFILES);
+  return match_text(e, subject | ONLY_SHARED, BH_T_HOST_PATH);
 }
 
 // Whatever the profile says: a control socket, a credential, or a protected path to write to.
@@ -117,7 +116,7 @@ SHARED int walk_given_mounts(struct work *w, bool reports) {
     struct walking_given loop = {w, reports};
     start_mount_walk(&OWN(w, struct entry)->given,
                      root_of((const struct task_struct *)w->event.task).mount);
-    bpf_loop(GIVEN_MOUNT_STEPS, given_mount_step, &loop, 0);
+    LOOP(GIVEN_MOUNT_STEPS, given_mount_step, &loop);
   }
   return 0;
 }

@@ -166,7 +166,10 @@ struct linux_binprm { struct file *file; const char *filename, *interp; char buf
 struct kernfs_node { const char *name; u64 id; };
 struct cgroup_root { int hierarchy_id; };
 struct cgroup_subsys_state { int nr_populated_csets; };
+struct task_cputime { unsigned long long sum_exec_runtime; };
+struct cgroup_base_stat { struct task_cputime cputime; };
 struct cgroup {
+  struct cgroup_base_stat bstat;
   struct cgroup_subsys_state self;
   int level;
   int nr_populated_csets; // moved into `self` in later kernels
@@ -243,7 +246,7 @@ struct inet_hashinfo { u32 lhash2_mask; struct inet_listen_hashbucket *lhash2; }
 struct in_ifaddr { struct in_ifaddr *ifa_next; u32 ifa_local; };
 struct in_device { struct in_ifaddr *ifa_list; };
 struct net_device { struct list_head dev_list; struct in_device *ip_ptr; };
-struct socket { struct file *file; struct sock *sk; };
+struct socket { short type; struct file *file; struct sock *sk; };
 struct sockaddr_un { char sun_path[108]; };
 struct unix_address { int len; struct sockaddr_un name[1]; };
 struct unix_sock { struct unix_address *addr; struct path path; struct sock *peer; };

@@ -64,11 +64,8 @@ INLINE struct bh_label *find_label(struct task_struct *task, u64 address, u32 co
     key = address ? address : bpf_get_current_task();
     label = bpf_map_lookup_elem(&stray_labels, (const void *)&key);
   }
-  if (label || !task->bpf_storage) {
-    return label;
-  }
-  label = bpf_task_storage_get(&labels, task, 0, 0);
-  if (label) {
+  label = label ? label : bpf_task_storage_get(&labels, task, 0, 0);
+  if (label || TYPED_CASTS || !task->bpf_storage) {
     return label;
   }
   const u64 stored = label_address(address ? address : bpf_get_current_task());
@@ -126,9 +123,13 @@ SHARED int review_setup(struct bh_label *label, struct bh_sandbox *box) {
   return 0;
 }
 
+INLINE bool is_probe(const struct bh_label *label) {
+  return label && label->phase >= BH_PROBE;
+}
+
 // True for a task of a self-test, which runs before its programs are in charge.
 INLINE bool answered_probe(const struct bh_label *label, const struct bh_probe *reply) {
-  if (!label || label->phase < BH_PROBE) {
+  if (!is_probe(label)) {
     return false;
   }
   if (label->entry_id == instance) {
@@ -139,13 +140,10 @@ INLINE bool answered_probe(const struct bh_label *label, const struct bh_probe *
 
 enum admission { SKIP, JUDGE, REFUSE };
 
-// Whether a hook should judge the current task. A doomed task is signalled instead.
-INLINE enum admission admit(struct bh_label *label, const struct bh_probe *reply) {
-  if (answered_probe(label, reply)) {
-    return label->phase == BH_PROBE_DENYING && label->entry_id == instance ? REFUSE : SKIP;
-  }
-  struct bh_sandbox *box = sandbox_of(label);
-  if (!box || is_dismissed(box) || !in_charge()) {
+// Whether a hook should judge the current task, which is no probe. A doomed one is signalled.
+SHARED int admit_task(struct bh_label *label) {
+  struct bh_sandbox *box = label ? slot_at(label->slot) : NULL;
+  if (!box || !box->id || box->id != label->sandbox_id || is_dismissed(box) || !in_charge()) {
     return SKIP;
   }
   if (box->assignment & BH_ASSIGNMENT_DOOMED) {
@@ -158,38 +156,34 @@ INLINE enum admission admit(struct bh_label *label, const struct bh_probe *reply
   return JUDGE;
 }
 
+INLINE bool admits(struct bh_label *label, const struct bh_probe *reply) {
+  return label && !answered_probe(label, reply) && admit_task(label) == JUDGE;
+}
+
+// While this holds, hooks look at the task even if the operation is of no interest.
+INLINE bool is_vigilant(void) {
+  return state.doomed | state.probing;
+}
+
 #define PROBE_REPLY(name) static const struct bh_probe name##_reply = {#name}
 
-// `shortcut` may say early that there is nothing to do.
-#define PROGRAM(section, name, shortcut, body, refusal) \
+// Defines a program whose body runs only for a sandbox's tasks, and only if `matters`, which goes
+// by the arguments alone. Its name needs a row in userspace/kernel/hook_table.cpp.
+#define HOOK_IF(section, name, matters) \
+  INLINE int name##_body(const u64 *args, struct bh_label *label); \
   PROBE_REPLY(name); \
   SEC(section) int name(const u64 *args) { \
-    struct bh_label *label = CURRENT_LABEL(); \
-    if (!label || (shortcut)) { \
-      return 0; \
+    struct bh_label *label = (matters) || is_vigilant() ? CURRENT_LABEL() : NULL; \
+    if (label && admits(label, &name##_reply) && (matters)) { \
+      name##_body(args, label); \
     } \
-    const enum admission admission = admit(label, &name##_reply); \
-    if (admission == SKIP || (admission == JUDGE && !body(args, label))) { \
-      return 0; \
-    } \
-    asm volatile(""); /* keeps the branch: the verifier must see exactly what is returned */ \
-    return refusal; \
-  }
-
-// Defines a program whose body runs only for a sandbox's tasks. Its name needs a row in
-// userspace/kernel/hook_table.cpp.
-#define HOOK(section, name, refusal) \
-  INLINE int name##_body(const u64 *args, struct bh_label *label); \
-  PROGRAM(section, name, false, name##_body, refusal) \
+    return 0; \
+  } \
   INLINE int name##_body(const u64 *args __attribute__((unused)), struct bh_label *label)
 
-// The body of a gate returns non-zero to make the operation fail. Where it can, the loader moves a
-// gate to the BPF security module, whose programs are never skipped (kernel/security_module.hpp).
-#define GATE_HOOK(function, name) HOOK("fmod_ret/" function, name, -EPERM)
-// That module never sees what the kernel's own checks refuse. A gate that must is left in place,
-// and the module runs it a second time.
-#define GATE_AGAIN(hook, name) PROGRAM("lsm/" hook, name##_again, false, name##_body, -EPERM)
-#define EXIT_HOOK(function, name) HOOK("fexit/" function, name, 0)
+#define HOOK(section, name) HOOK_IF(section, name, true)
+#define EXIT_HOOK(function, name) HOOK("fexit/" function, name)
+#define EXIT_HOOK_IF(function, name, matters) HOOK_IF("fexit/" function, name, matters)
 #define ARG(index) address_of(label, (const void *)args[index])
 
 #endif

@@ -127,12 +127,12 @@ static long ancestor_step(u32 index, struct host_names **given) {
   u64 address = n->dentry;
   if (address == n->own_root) {
     n->under_own_root = 1;
-  } else if (n->seeks_other_roots && bpf_map_lookup_elem(&root_owners, &address)) {
+  } else if (n->seeks_other_roots && find_entry(&root_owners, &address)) {
     n->under_other_root = 1;
   }
   if (mount_index.cells[cell_for(n->dentry, 0)].edition == n->edition) {
     n->height = index;
-    bpf_loop(INDEX_CELLS, probe_step, (void *)given, 0);
+    LOOP(INDEX_CELLS, probe_step, given);
   }
   const u64 parent = (u64)READ((const struct dentry *)n->dentry, d_parent);
   n->arrived = parent == n->dentry || n->dentry == state.host_root_dentry;
@@ -176,12 +176,12 @@ static long host_mount_step(u32 index __attribute__((unused)), struct host_names
   if (mount) {
     n->root = (u64)READ(mount, mnt.mnt_root);
     if (n->edition && ++n->indexed <= INDEX_CELLS / 4 * 3) {
-      bpf_loop(INDEX_CELLS, insert_step, (void *)given, 0);
+      LOOP(INDEX_CELLS, insert_step, given);
     }
     n->arrived = 0;
     n->dentry = n->file.dentry;
     if (READ(mount, mnt.mnt_sb) == READ((const struct dentry *)n->dentry, d_sb)) {
-      bpf_loop(WALK_STEPS, height_step, (void *)given, 0);
+      LOOP(WALK_STEPS, height_step, given);
     }
     if (n->arrived) {
       add_name(n, (u64)mount);
@@ -235,7 +235,7 @@ static long oldest_step(u32 index __attribute__((unused)), struct host_names **g
   const struct mount *mount = CONTAINER(n->node, struct mount, mnt_instance);
   if ((u64)READ(mount, mnt_ns) == state.host_mnt_ns) {
     n->mount = (u64)mount;
-    bpf_loop(at_most(n->count, HOST_NAMES), promote_step, (void *)given, 0);
+    LOOP(at_most(n->count, HOST_NAMES), promote_step, given);
   }
   return n->node && n->node != n->list_end && n->first_age ? CONTINUE : STOP;
 }

@@ -46,7 +46,14 @@ static long spell_step(u32 index, struct event **given) {
     return STOP;
   }
   put_byte(e, '/');
-  bpf_probe_read_kernel(text_at(e, e->text_used), length, READ(dentry, d_name.name));
+  const u64 name = (u64)READ(dentry, d_name.name);
+  u64 *to = (u64 *)text_at(e, e->text_used);
+  if (HAS_CHEAP_READS && length <= 2 * sizeof(u64)) {
+    to[0] = read_word(name);
+    to[1] = read_word(name + sizeof(u64));
+  } else {
+    bpf_probe_read_kernel(to, length, (const void *)name);
+  }
   e->text_used += length;
   if ((u64)dentry == e->walk.noted_dentry) {
     e->walk.noted_length = e->text_used;
@@ -65,11 +72,11 @@ SHARED u64 append_path(struct event *e, u64 mount, u64 dentry, u32 limit) {
   e->walk.reached_root = 0;
   e->walk.overflowed = 0;
   e->walk.limit = at_most(e->text_used + limit, BH_TEXT_BYTES - 1);
-  repeat(WALK_STEPS, climb_step, &e->walk);
+  repeat_hot(WALK_STEPS, climb_step, &e->walk);
   if (!e->walk.reached_root) {
     return BH_F_TRUNCATED;
   }
-  repeat(at_most(e->walk.depth, CHAIN_LENGTH), spell_step, e);
+  repeat_hot(at_most(e->walk.depth, CHAIN_LENGTH), spell_step, e);
   return e->walk.overflowed || e->walk.depth > CHAIN_LENGTH ? BH_F_TRUNCATED : 0;
 }
 

@@ -5,6 +5,7 @@
 #include "lib/deliver.h"
 #include "lib/enforce.h"
 #include "lib/exceptions.h"
+#include "lib/gates.h"
 #include "lib/work.h"
 
 // Starts an event of the current task. Returns 0 if its sandbox is gone.
@@ -69,7 +70,6 @@ INLINE int settle(struct event *e, struct bh_sandbox *box) {
   if (ruling == ENFORCE_UNLESS_EXCEPTED) {
     name_own_program(e);
     place_aspects(e);
-    place_address(e);
     apply_exceptions(e, box);
   }
   if (ruling != LET_BE) {

@@ -3,7 +3,7 @@
 #ifndef BULKHEAD_LIB_SANDBOX_H
 #define BULKHEAD_LIB_SANDBOX_H
 
-#include "abi/choice.h"
+#include "lib/choice.h"
 #include "lib/report.h"
 
 #define ENDED_TASKS (-(1LL << 40))
@@ -32,68 +32,10 @@ SHARED int set_cgroup_path(struct event *e, u64 cgroup) {
   if (e && cgroup) {
     struct cgroup_naming loop = {e, cgroup};
     begin_text(e, BH_T_PATH);
-    bpf_loop(BH_MAX_CGROUP_DEPTH, cgroup_name_step, &loop, 0);
+    LOOP(BH_MAX_CGROUP_DEPTH, cgroup_name_step, &loop);
     end_path(e, BH_T_PATH, false);
   }
   return 0;
-}
-
-struct choosing {
-  struct event *e;
-  const struct bh_policy *policy;
-  u16 cgroup_row; // of marks
-  u16 uid_row;
-  u16 creator_row;
-  u16 launcher_row;
-  u16 program_row;
-};
-
-static long profile_step(u32 index, struct choosing *loop) {
-  struct event *e = loop->e;
-  const struct bh_policy_head *head = &loop->policy->head;
-  const u32 profile = head->order[masked(index, BH_MAX_PROFILES - 1)];
-  const struct bh_candidate sandbox = {
-      .cgroup_marks = marks_in_row(e, BH_S_CGROUP, loop->cgroup_row, profile),
-      .uid_marks = marks_in_row(e, BH_S_UID, loop->uid_row, profile),
-      .launcher_marks = marks_in_row(e, BH_S_LAUNCHER, loop->creator_row, profile) |
-                        marks_in_row(e, BH_S_LAUNCHER, loop->launcher_row, profile),
-      .program_marks = marks_in_row(e, BH_S_PROGRAM, loop->program_row, profile),
-      .kind = e->head.of.sandbox.identity.kind,
-      .runtime = e->head.of.sandbox.identity.runtime};
-  const enum bh_fit fit = bh_fit_of(&head->profiles[profile], sandbox);
-  if (fit == BH_UNFIT) {
-    return CONTINUE;
-  }
-  e->assignment |= fit == BH_FITS_IF_NAMED
-                       ? BH_ASSIGNMENT_PENDING
-                       : profile | bh_if(head->profiles[profile].flags & BH_P_SUPERVISOR,
-                                         BH_ASSIGNMENT_DISMISSED);
-  e->match.state = index;
-  return STOP;
-}
-
-// Judges the identity and texts of an announcement, and leaves the profile in e->assignment.
-// Returns its place in the order of trying, or BH_MAX_PROFILES for `default`.
-SHARED u32 choose_profile(struct event *e) {
-  const struct bh_policy *policy = e ? policy_in(e->assignment) : NULL;
-  if (!e || !policy) {
-    return BH_MAX_PROFILES;
-  }
-  struct choosing loop = {.e = e, .policy = policy};
-  e->assignment &= BH_ASSIGNMENT_BANK;
-  match_text(e, BH_S_CGROUP, BH_T_PATH);
-  loop.cgroup_row = e->match.row;
-  match_number(e, BH_S_UID, e->head.of.sandbox.identity.uid, 8);
-  loop.uid_row = e->match.row;
-  match_text(e, BH_S_LAUNCHER, BH_T_EXE);
-  loop.creator_row = e->match.row;
-  match_text(e, BH_S_LAUNCHER, BH_T_PARENT_EXE);
-  loop.launcher_row = e->match.row;
-  match_text(e, BH_S_PROGRAM, BH_T_EXE);
-  loop.program_row = e->match.row;
-  e->match.state = BH_MAX_PROFILES;
-  bpf_loop(policy->head.order_length, profile_step, &loop, 0);
-  return e->match.state;
 }
 
 enum announcement { WITH_CREATOR = 1 << 0, CHOOSE_PROFILE = 1 << 1 };
@@ -101,7 +43,7 @@ enum announcement { WITH_CREATOR = 1 << 0, CHOOSE_PROFILE = 1 << 1 };
 // Tells the daemon of a change. e->task is the creator, and `cgroup` the sandbox's or 0.
 // Returns 0 if the ring had no room.
 SHARED int announce(struct event *e, u32 slot, u64 cgroup, u32 change, u32 how) {
-  struct bh_sandbox *box = array_item(&sandboxes, slot);
+  struct bh_sandbox *box = slot_at(slot);
   if (!e || !box) {
     return 0;
   }
@@ -150,6 +92,7 @@ INLINE u64 home_of(const struct bh_sandbox *box, const struct task_struct *task)
 INLINE void set_home(struct bh_sandbox *box, const struct cgroup *cgroup) {
   box->identity.cgroup_id = READ(cgroup, kn, id);
   box->cgroup_level = READ(cgroup, level);
+  box->cgroup = (u64)cgroup;
 }
 
 // Counts one more task. False if the sandbox has ended.
@@ -162,24 +105,24 @@ INLINE bool gain_task(struct bh_sandbox *box) {
 }
 
 SHARED int end_sandbox(u32 slot, u64 last_task) {
-  struct bh_sandbox *box = array_item(&sandboxes, slot);
+  struct bh_sandbox *box = slot_at(slot);
   if (!box) {
     return 0;
   }
-  const struct owner *owner = bpf_map_lookup_elem(&cgroup_owners, &box->identity.cgroup_id);
+  const struct owner *owner = find_entry(&cgroup_owners, &box->identity.cgroup_id);
   if (owner && owner->sandbox_id == box->id) {
-    bpf_map_delete_elem(&cgroup_owners, &box->identity.cgroup_id);
+    drop_entry(&cgroup_owners, &box->identity.cgroup_id);
   }
-  const u64 *root_owner = bpf_map_lookup_elem(&root_owners, &box->root_dentry);
+  const u64 *root_owner = find_entry(&root_owners, &box->root_dentry);
   if (root_owner && *root_owner == box->id) {
-    bpf_map_delete_elem(&root_owners, &box->root_dentry);
+    drop_entry(&root_owners, &box->root_dentry);
   }
   for (int i = 0; i < BH_REPEAT_SLOTS; i++) {
     report_repeats(box, slot, __sync_lock_test_and_set(&box->repeats[i], 0));
   }
-  bpf_map_delete_elem(&belongings, &box->id);
-  bpf_map_delete_elem(&answers, &box->id);
-  bpf_map_delete_elem(&written, &box->id);
+  drop_entry(&belongings, &box->id);
+  drop_entry(&answers, &box->id);
+  drop_entry(&written, &box->id);
   bool told = false;
   struct work *w = claim_work();
   if (w) {
@@ -225,13 +168,14 @@ SHARED int own_namespace(u32 inum, const struct owner *owner) {
   u32 key = inum;
   struct bh_sandbox *box = owner ? sandbox_at(owner->slot, owner->sandbox_id) : NULL;
   if (!owner || !box) {
-    __sync_fetch_and_sub(&state.namespaces, bpf_map_delete_elem(&ns_owners, &key) == 0);
+    __sync_fetch_and_sub(&state.namespaces, drop_entry(&ns_owners, &key));
     return 0;
   }
   struct owner value = *owner;
-  const bool is_new = !bpf_map_lookup_elem(&ns_owners, &key);
-  const bool fits = !is_new || state.namespaces < NAMESPACES_KEPT / 2 || box->namespaces++ < SHARE;
-  if (fits && bpf_map_update_elem(&ns_owners, &key, &value, BPF_ANY) == 0) {
+  const bool is_new = !find_entry(&ns_owners, &key);
+  const bool fits =
+      !is_new || state.namespaces < state.namespace_room / 2 || box->namespaces++ < SHARE;
+  if (fits && put_entry(&ns_owners, &key, &value, BPF_ANY) == 0) {
     __sync_fetch_and_add(&state.namespaces, is_new);
   } else {
     box->lost_namespaces = 1;
@@ -308,7 +252,7 @@ SHARED bool is_member(const struct bh_sandbox *box, u64 address) {
     return box && id == box->id;
   }
   u64 home = box->identity.cgroup_id;
-  const struct owner *owner = bpf_map_lookup_elem(&cgroup_owners, &home);
+  const struct owner *owner = find_entry(&cgroup_owners, &home);
   if (owner && owner->sandbox_id == box->id &&
       is_within(cgroup_of(task), home, box->cgroup_level)) {
     return true;

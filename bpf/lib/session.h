@@ -40,8 +40,7 @@ static long variable_step(u32 index __attribute__((unused)), struct keeping_sess
 
 // For the current task, which has just executed the sandbox's first workload.
 SHARED int record_session(struct event *e, struct environment_walk *walk, u64 sandbox_id) {
-  const struct bh_policy *policy = e ? policy_in(e->assignment) : NULL;
-  if (!e || !walk || !policy || !policy->head.has_sessions) {
+  if (!e || !walk || !policy_in(e->assignment)->has_sessions) {
     return 0;
   }
   const struct mm_struct *memory = READ(current_address(), mm);
@@ -49,7 +48,7 @@ SHARED int record_session(struct event *e, struct environment_walk *walk, u64 sa
   struct keeping_session loop = {e, walk};
   e->text_used = 0;
   begin_text(e, BH_T_DETAIL);
-  bpf_loop(ENVIRONMENT_PIECES, variable_step, &loop, 0);
+  LOOP(ENVIRONMENT_PIECES, variable_step, &loop);
   end_text(e, BH_T_DETAIL);
   return e->text_used ? keep_path(e, BH_T_DETAIL, bh_path_key(sandbox_id, BH_SESSION_OF_SANDBOX))
                       : 0;

@@ -19,7 +19,7 @@ struct locator {
 };
 
 INLINE const struct owner *namespace_owner(u32 inum) {
-  const struct owner *owner = bpf_map_lookup_elem(&ns_owners, &inum);
+  const struct owner *owner = find_entry(&ns_owners, &inum);
   return owner && sandbox_at(owner->slot, owner->sandbox_id) ? owner : NULL;
 }
 

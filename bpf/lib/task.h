@@ -133,7 +133,7 @@ SHARED int describe_process(struct bh_process *process, u64 address) {
   process->pid = READ(task, tgid);
   process->vpid = READ(upid, nr);
   process->start_ns = READ(leader, start_boottime);
-  BPF_CORE_READ_INTO(&process->name, leader, comm);
+  read_words(process->name, sizeof(process->name), __builtin_preserve_access_index(&leader->comm));
   return 0;
 }
 

@@ -10,7 +10,7 @@
 struct work {
   u32 busy;
   u32 index;
-  u64 own[256]; // see OWN
+  u64 own[384]; // see OWN
   struct lookup lookup;
   struct locator locator;
   struct event event;
@@ -23,7 +23,8 @@ struct work {
     (type *)(w)->own; \
   })
 
-MAP(work_pool, ARRAY, u32, struct work, 1, 0);
+// The flag keeps the kernel from expanding look-ups in place; see ONE_COPY.
+MAP(work_pool, ARRAY, u32, struct work, 1, BPF_F_INNER_MAP);
 // Any number of tasks can be preempted inside a module's gate. One that finds the pool empty gets
 // memory of its own, so that no sandbox can turn the gates off by using the pool up.
 MAP(spare_work, TASK_STORAGE, int, struct work, 0, BPF_F_NO_PREALLOC);
@@ -59,11 +60,11 @@ INLINE struct work *own_spare(u64 flags) {
 
 INLINE int claim_from_pool(void) {
   const u32 first = bpf_get_smp_processor_id() * 2;
-  for (u32 i = 0; i < 16; i++) {
-    const u32 index = (first + i) % work_count;
-    struct work *w = array_item(&work_pool, index);
+#pragma nounroll
+  for (u32 i = 0; i < BH_WORK_TRIED; i++) {
+    struct work *w = array_item(&work_pool, first + i);
     if (try_work(w)) {
-      return reset_work(w, index);
+      return reset_work(w, first + i);
     }
   }
   return -1;
@@ -96,16 +97,16 @@ INLINE void release_pooled(struct work *w) {
 }
 
 INLINE struct work *work_at(u32 index) {
-  return module_gates && index == SPARE_INDEX ? own_spare(0) : array_item(&work_pool, index);
+  return index == SPARE_INDEX ? own_spare(0) : array_item(&work_pool, index);
 }
 
-INLINE struct work *claim_work(void) {
+ONE_COPY struct work *claim_work(void) {
   return work_at(claim_work_index());
 }
 
 // A spare stays readable until the program ends.
 INLINE void release_work(struct work *w) {
-  if (module_gates && w->index == SPARE_INDEX) {
+  if (w->index == SPARE_INDEX) {
     bpf_task_storage_delete(&spare_work, bpf_get_current_task_btf());
   }
   release_pooled(w);

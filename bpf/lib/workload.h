@@ -43,16 +43,16 @@ SHARED bool ends_setup(const struct bh_label *label) {
 // container, one in the host's PID namespace may be its successor, which nothing must stop.
 SHARED int start_while_down(struct bh_sandbox *box) {
   const u64 assignment = box ? assignment_of(box) : 0;
-  const struct bh_policy *policy = policy_in(assignment);
-  if (!box || !policy || !is_container(box)) {
+  const struct bh_policy_head *policy = policy_in(assignment);
+  if (!box || !is_container(box)) {
     return 0;
   }
   if (state.sensor_is_contained && (box->identity.host_namespaces & (1 << BH_NS_PID))) {
     __sync_fetch_and_or(&box->assignment, BH_ASSIGNMENT_PENDING);
-  } else if ((assignment & BH_ASSIGNMENT_PENDING) && policy->head.while_down) {
+  } else if ((assignment & BH_ASSIGNMENT_PENDING) && policy->while_down) {
     __sync_val_compare_and_swap(&box->assignment, assignment,
                                 (assignment & ~BH_ASSIGNMENT_PROFILE) | BH_ASSIGNMENT_WHILE_DOWN |
-                                    BH_ASSIGNMENT_UNSURE | (policy->head.while_down - 1));
+                                    BH_ASSIGNMENT_UNSURE | (policy->while_down - 1));
   }
   return 0;
 }

@@ -62,10 +62,10 @@ SHARED u32 place_in_written(const struct written *table, u64 hash) {
 SHARED int note_written(u64 sandbox_id, u64 path_hash, u32 bits) {
   static const struct written none = {};
   const u64 key = sandbox_id;
-  if (bits && !bpf_map_lookup_elem(&written, &key)) {
-    bpf_map_update_elem(&written, &key, &none, BPF_NOEXIST);
+  if (bits && !find_entry(&written, &key)) {
+    put_entry(&written, &key, &none, BPF_NOEXIST);
   }
-  struct written *table = bpf_map_lookup_elem(&written, &key);
+  struct written *table = find_entry(&written, &key);
   const u64 hash = bh_mix(path_hash, 0);
   const u32 place = place_in_written(table, hash);
   if (table && place < WRITTEN_KEPT) {
@@ -106,13 +106,12 @@ SHARED u64 origin_facts(struct event *e, u64 dentry, u32 which) {
     return 0;
   }
   const s64 age_ns = (s64)(changed_at_ns(inode) - box->identity.start_ns - state.wall_clock_ns);
-  struct tracing_origin loop = {e, bpf_map_lookup_elem(&written, &box->id),
-                                span_of(e, which)->length};
+  struct tracing_origin loop = {e, find_entry(&written, &box->id), span_of(e, which)->length};
   if (!loop.table || age_ns < -COARSE_CLOCK_NS) {
     return bh_if(age_ns > 0, BH_F_NEW_PROGRAM);
   }
   e->match = (struct text_match){span_of(e, which)->at, state.seed, 0};
-  bpf_loop(loop.length, origin_step, &loop, 0);
+  LOOP(loop.length, origin_step, &loop);
   const u64 noted = bh_if(e->match.row & WAS_DROPPED, BH_F_DROPPED) |
                     bh_if(e->match.row & WAS_PLANTED, BH_F_PLANTED);
   if (e->match.row || age_ns <= 0 || !loop.table->overflowed) {

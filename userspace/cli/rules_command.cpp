@@ -9,7 +9,7 @@
 #include "cli/command.hpp"
 #include "engine/rule_tests/rule_tests.hpp"
 #include "output/encode/escape.hpp"
-#include "policy/compile/policy.hpp"
+#include "policy/compile/compiled.hpp"
 #include "schema/words.hpp"
 
 namespace bulkhead::cli {
@@ -35,7 +35,8 @@ Result<int> check_rules(const pb::Policy &source) {
   fmt::print("ok: {} rules ({} shipped), {} profiles with `default`, {}% of the kernel's table\n",
              policy.rules().size(),
              std::ranges::count(policy.rules(), true, &policy::Rule::shipped),
-             policy.profiles().size(), policy.table().size() * 100 / BH_TABLE_CELLS);
+             policy.profiles().size(),
+             policy.pages().size() * BH_PAGE_BYTES * 100 / policy::max_table_bytes);
   return 0;
 }
 

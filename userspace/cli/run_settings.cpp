@@ -97,7 +97,7 @@ Result<> read_config_file(const std::string &path, daemon::Settings &settings) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, 4096> block{};
-  while (text.size() <= policy::max_file_bytes) {
+  while (text.size() <= policy::max_policy_bytes) {
     const ssize_t got = file ? read(file.get(), block.data(), block.size()) : -1;
     if (got < 0) {
       return fail(fmt::format("cannot read the configuration {}: {}", path, describe_errno(errno)),

@@ -73,6 +73,7 @@ HookSetReport try_set(const std::string &name, kernel::SensorOptions options,
                       const LoadedPolicy &policy) {
   options.hooks = name;
   options.dry_run = true;
+  options.every_hook = true;
   options.scope_id = 0; // no cgroup has this id, so nothing is in scope
   options.scope_cgroup = options.own_cgroup;
   const auto sensor = kernel::Sensor::start(options, policy.for_kernel());

@@ -1,6 +1,5 @@
 #include "daemon/daemon.hpp"
 
-#include <malloc.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -58,6 +57,7 @@ void Daemon::announce_policy() {
       host::unmeasurable(paths_.roots, paths_.scope, *policy.compiled);
   std::vector<std::string> blocking = policy.compiled->blocking_rules();
   for (const kernel::HookStatus &hook : sensor_->hooks()) {
+    outlets_->set_hook(hook.name, hook.failure.empty());
     std::erase_if(blocking, [&hook](const std::string &id) {
       return hook.failure.empty() && std::ranges::count(hook.row->blocks, id) != 0;
     });
@@ -83,9 +83,7 @@ void Daemon::announce_policy() {
 
 void Daemon::refresh_accounts() {
   const bh_policy_head &head = reloader_->policy().compiled->head();
-  observer_->refresh_accounts(
-      std::ranges::any_of(std::span(head.profiles, head.columns),
-                          [](const bh_profile &one) { return (one.flags & BH_P_USES_HOME) != 0; }));
+  observer_->refresh_accounts((head.profile_flags & BH_P_USES_HOME) != 0);
   pipeline_->pass_on_accounts();
 }
 
@@ -212,7 +210,6 @@ Result<> Daemon::start() {
     spdlog::info("using the tracepoint hook set: {}", sensor_->inline_failure());
   }
   for (const kernel::HookStatus &hook : sensor_->hooks()) {
-    outlets_->set_hook(hook.name, hook.failure.empty());
     if (!hook.failure.empty()) {
       spdlog::warn("not covered: {}", kernel::cost_of(hook));
     }
@@ -220,7 +217,8 @@ Result<> Daemon::start() {
 
   observer_.emplace(paths_.roots, paths_.mount, paths_.scope,
                     Census{.tasks = [this] { return sensor_->tasks(); },
-                           .totals = [this](std::uint64_t id) { return sensor_->totals(id); }});
+                           .totals = [this](std::uint64_t id) { return sensor_->totals(id); },
+                           .have_run = [this] { return sensor_->have_run(); }});
   responder_.emplace(
       response::ResponderOptions{
           .bounds = {paths_.mount.path, paths_.scope.path, paths_.own_cgroup},
@@ -266,6 +264,7 @@ Result<> Daemon::start() {
   report_unclean_stop();
   next_heartbeat_ns_ = read_clock_ns() + settings_.heartbeat_ns;
   settled_ns_ = read_clock_ns() + adoption_ns;
+  shed_startup_memory();
   service_manager_.notify("READY=1");
   return {};
 }
@@ -304,7 +303,7 @@ void Daemon::switch_policy(bool from_files) {
     description_.clear_reload_error();
     pipeline_->process(sensor_record(pb::Sensor::RELOADED));
   }
-  malloc_trim(0);
+  shed_startup_memory();
 }
 
 void Daemon::refuse_policy(const Error &error) {

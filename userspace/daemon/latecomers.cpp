@@ -12,7 +12,7 @@ Latecomers::Latecomers(kernel::Sensor &sensor, Pipeline &pipeline, host::Roots r
 
 void Latecomers::look(std::shared_ptr<const policy::Policy> policy, std::vector<std::string> pids,
                       std::uint32_t uid) {
-  if (policy->head().selects_programs == 0) {
+  if ((policy->head().profile_flags & BH_P_BY_PROGRAM) == 0) {
     return;
   }
   const auto job = [this, roots = roots_, policy = std::move(policy), pids = std::move(pids)] {

@@ -45,7 +45,7 @@ Result<LoadedPolicy> read_policy(const Settings &settings) {
 
 std::vector<std::uint64_t> LoadedPolicy::name_hashes() const {
   std::vector<std::uint64_t> hashes;
-  for (const bh_profile &profile : std::span(compiled->head().profiles, compiled->head().columns)) {
+  for (const bh_profile &profile : compiled->kernel_profiles()) {
     hashes.push_back(profile.name_hash);
   }
   return hashes;

@@ -20,7 +20,7 @@ struct LoadedPolicy {
   std::shared_ptr<const policy::Policy> compiled;
 
   [[nodiscard]] kernel::CompiledPolicy for_kernel() const {
-    return {compiled->head(), compiled->table()};
+    return {compiled->head(), compiled->kernel_profiles(), compiled->pages()};
   }
   [[nodiscard]] std::vector<std::uint64_t> name_hashes() const;
 };

@@ -111,6 +111,9 @@ void Pipeline::judge(const pb::Record &record) {
 }
 
 void Pipeline::from_kernel(pb::Record &record) {
+  if (record.time_ns() > clock_read_ns_) { // the wall clock may have been set since
+    process_clock(true);
+  }
   active_until_ns_ = std::max(active_until_ns_, record.time_ns() + linger_ns);
   const std::uint64_t id = sandbox_of(record);
   if (record.has_event()) {
@@ -156,7 +159,7 @@ void Pipeline::take_in(pb::Record &record) {
 
 void Pipeline::process_clock(bool only_if_moved) {
   pb::Record record;
-  record.set_time_ns(read_clock_ns());
+  record.set_time_ns(clock_read_ns_ = read_clock_ns());
   const auto unix_ns = static_cast<std::int64_t>(read_clock_ns(CLOCK_REALTIME));
   const std::int64_t offset_ns = unix_ns - static_cast<std::int64_t>(record.time_ns());
   if (!only_if_moved || std::abs(offset_ns - clock_offset_ns_) > clock_step_ns) {

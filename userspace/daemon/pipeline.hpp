@@ -92,6 +92,7 @@ private:
   bool waits_for_hashes_ = false;
   std::int64_t live_sandboxes_ = 0;
   std::int64_t clock_offset_ns_ = 0;
+  std::uint64_t clock_read_ns_ = 0;
   std::uint64_t active_until_ns_ = 0;
 };
 

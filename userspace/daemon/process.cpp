@@ -1,10 +1,15 @@
 #include "daemon/process.hpp"
 
+#include <link.h>
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
+#include <bit>
 #include <csignal>
+#include <span>
 
 #include "daemon/diagnostics.hpp"
 
@@ -43,6 +48,25 @@ void prepare_process() {
   mallopt(M_MMAP_THRESHOLD, 256 << 10);
   mallopt(M_ARENA_MAX, 2);
   never_wait_for_diagnostics();
+}
+
+void shed_startup_memory() {
+  malloc_trim(0);
+  // The pages of code that are needed again come back from the page cache.
+  dl_iterate_phdr(
+      [](dl_phdr_info *program, std::size_t, void *) {
+        const auto page = static_cast<std::size_t>(getpagesize());
+        for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+          if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) == 0) {
+            const std::uintptr_t start = program->dlpi_addr + segment.p_vaddr;
+            const std::uintptr_t first = (start + page - 1) / page * page;
+            const std::uintptr_t end = std::max(first, (start + segment.p_memsz) / page * page);
+            madvise(std::bit_cast<void *>(first), end - first, MADV_DONTNEED);
+          }
+        }
+        return 1; // the libraries are shared anyway
+      },
+      nullptr);
 }
 
 } // namespace bulkhead::daemon

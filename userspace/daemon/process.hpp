@@ -12,4 +12,7 @@ void prepare_process();
 // Blocks the signals that would end it, and gives a signalfd for them.
 Result<Fd> take_signals();
 
+// Gives back what only starting or reloading needed.
+void shed_startup_memory();
+
 } // namespace bulkhead::daemon

@@ -174,14 +174,14 @@ Action Alerter::evaluate(SandboxState &sandbox, const Occurrence &occurrence, Ou
   Action strongest = Action::ignore;
   const bool granted =
       occurrence.event() != nullptr && (occurrence.event()->facts() & BH_F_GRANTED) != 0;
-  const bool only_alerts =
-      occurrence.event() != nullptr &&
-      bh_only_alerts(occurrence.event()->facts(),
-                     compiled.head.profiles[sandbox.profile().index].flags) != 0;
+  const bool only_alerts = occurrence.event() != nullptr &&
+                           bh_only_alerts(occurrence.event()->facts(),
+                                          compiled.by_index[sandbox.profile().index].flags) != 0;
   for (const std::uint32_t index : rules_for(view, candidates_)) {
     const policy::Rule &rule = compiled.rules[index];
-    const bool is_off =
-        actions[index] == Action::ignore || (granted && actions[index] >= Action::block);
+    const bool is_off = !is_in_reach(compiled.plans[index], occurrence) ||
+                        actions[index] == Action::ignore ||
+                        (granted && actions[index] >= Action::block);
     const Truth truth = is_off ? Truth::no : matches(rule, view);
     if (truth == Truth::no) {
       continue;

@@ -79,7 +79,7 @@ Check check_start(const pb::Sandbox &record, bool holds, std::string_view fault)
 bool has_second_wall(const Context &context, const pb::Sandbox &record) {
   const policy::Compiled &policy = context.policy->compiled();
   return (record.safeguards() & BH_G_OUTER_WALL) != 0 || record.inspection().has_firecracker() ||
-         (policy.marks(BH_S_EXEC, record.creator(), policy.head.columns) & BH_M_LISTED) != 0 ||
+         (policy.marks(BH_S_EXEC, record.creator(), policy::no_profile) & BH_M_LISTED) != 0 ||
          leaf_of(record.creator()).starts_with("containerd-shim-kata");
 }
 

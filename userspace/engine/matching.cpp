@@ -77,8 +77,7 @@ Truth matches(const policy::Rule &rule, View &view) {
   const Occurrence &occurrence = view.occurrence;
   const policy::Plan &plan = view.context.policy->compiled().plans[rule.index];
   view.as_script = false;
-  if ((plan.verdicts & occurrence.verdict) == 0 &&
-      !(has_bit(plan.watches, occurrence.trigger) && is_ordinary(occurrence))) {
+  if (!is_in_reach(plan, occurrence)) {
     return Truth::no;
   }
   const Truth as_program = truth_of(rule, view);

@@ -17,6 +17,12 @@ Truth truth_of(const policy::Rule &rule, const View &view);
 // An ordinary read, or a write to own storage: only a rule that watches those sees it.
 bool is_ordinary(const Occurrence &occurrence);
 
+// Most rules are passed over by this alone.
+inline bool is_in_reach(const policy::Plan &plan, const Occurrence &occurrence) {
+  return (plan.verdicts & occurrence.verdict) != 0 ||
+         (has_bit(plan.watches, occurrence.trigger) && is_ordinary(occurrence));
+}
+
 // With the rule's verdicts, and for an exec as the program or else as its script. Leaves `view`
 // showing whichever matched.
 Truth matches(const policy::Rule &rule, View &view);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "abi/judge.h"
+#include "abi/wire.h"
 #include "engine/checklist.hpp"
 #include "engine/findings.hpp"
 #include "engine/plain.hpp"
@@ -21,7 +22,7 @@ constexpr std::uint64_t leftover_grace_ns = 2'000'000'000;
 // Responses, residue and the kernel's last counts come after a sandbox's end.
 constexpr std::uint64_t remember_ended_ns = 60'000'000'000;
 constexpr std::size_t max_retired = 1024;
-constexpr std::size_t max_sandboxes = 16384;
+constexpr std::size_t max_sandboxes = 2 * BH_MAX_SANDBOXES;
 constexpr std::size_t max_held_records = 4096;
 constexpr std::size_t max_held_per_sandbox = 1024;
 
@@ -57,7 +58,7 @@ std::string name_for(const SandboxState &sandbox) {
 bool should_wait(const SandboxState &sandbox, const policy::Policy &policy) {
   const pb::Sandbox &record = sandbox.record;
   const bool uses_home =
-      (policy.head().profiles[sandbox.profile().index].flags & BH_P_USES_HOME) != 0;
+      (policy.kernel_profiles()[sandbox.profile().index].flags & BH_P_USES_HOME) != 0;
   return sandbox.choice.pending || (uses_home && !record.has_account()) ||
          (record.has_kernel_profile() && record.cgroup().empty() && !sandbox.ended_ns) ||
          (record.kind() == BH_CONTAINER && !record.has_metadata() &&
@@ -86,8 +87,13 @@ std::uint64_t review_due_ns(const SandboxState &sandbox) {
 } // namespace
 
 const SandboxState *Sandboxes::find(std::uint64_t sandbox_id) const {
-  const auto found = sandboxes_.find(sandbox_id);
-  return found == sandboxes_.end() ? nullptr : found->second.get();
+  const auto found = by_id_.find(sandbox_id);
+  return found == by_id_.end() ? nullptr : found->second;
+}
+
+Sandboxes::Table::iterator Sandboxes::forget(Table::iterator entry) {
+  by_id_.erase(entry->first);
+  return sandboxes_.erase(entry);
 }
 
 // What is known is never unlearned, since records are only roughly in order.
@@ -129,7 +135,7 @@ SandboxState Sandboxes::preview(const pb::Record &record) const {
 }
 
 SandboxState &Sandboxes::find_or_invent(std::uint64_t sandbox_id, Output &output) {
-  if (const auto found = sandboxes_.find(sandbox_id); found != sandboxes_.end()) {
+  if (const auto found = by_id_.find(sandbox_id); found != by_id_.end()) {
     return *found->second;
   }
   while (retired_.size() >= max_retired) {
@@ -143,10 +149,11 @@ SandboxState &Sandboxes::find_or_invent(std::uint64_t sandbox_id, Output &output
                   now_ns_),
         {}, output);
     stop_waiting(*sandboxes_.begin()->second, output);
-    sandboxes_.erase(sandboxes_.begin());
+    forget(sandboxes_.begin());
   }
   SandboxState &sandbox =
       *sandboxes_.emplace(sandbox_id, std::make_shared<SandboxState>()).first->second;
+  by_id_[sandbox_id] = &sandbox;
   sandbox.record.set_id(sandbox_id);
   sandbox.name = sandbox.public_id = context_.public_id(sandbox_id);
   sandbox.seen_ns = now_ns_;
@@ -417,7 +424,7 @@ void Sandboxes::count_instances(const policy::Profile &profile, Output &output) 
 void Sandboxes::forget_oldest(Output &output) {
   if (const auto found = sandboxes_.find(retired_.front()); found != sandboxes_.end()) {
     stop_waiting(*found->second, output);
-    sandboxes_.erase(found);
+    forget(found);
   }
   retired_.pop_front();
 }
@@ -428,7 +435,7 @@ void Sandboxes::review_sandboxes(Output &output) {
     SandboxState &sandbox = *entry->second;
     const std::uint64_t age_ns = elapsed_ns(sandbox.seen_ns, now_ns_);
     if (!sandbox.known && age_ns >= remember_ended_ns) {
-      entry = sandboxes_.erase(entry);
+      entry = forget(entry);
       continue;
     }
     ++entry;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <unordered_map>
 
 #include "engine/judge.hpp"
 
@@ -36,6 +37,7 @@ public:
   void stop_all_waits(Output &output);
   void clear() {
     sandboxes_.clear();
+    by_id_.clear();
     retired_.clear();
   }
 
@@ -54,6 +56,7 @@ private:
   void advance(SandboxState &sandbox, Output &output);
   void judge_requirements(SandboxState &sandbox, Output &output);
   void count_instances(const policy::Profile &profile, Output &output);
+  Table::iterator forget(Table::iterator entry);
   void forget_oldest(Output &output);
   void review_sandboxes(Output &output);
 
@@ -61,6 +64,7 @@ private:
   Alerter &alerter_;
   Judge &judge_;
   Table sandboxes_;
+  std::unordered_map<std::uint64_t, SandboxState *> by_id_; // the same, and quicker
   std::deque<std::uint64_t> retired_;
   std::size_t held_records_ = 0;
   std::uint64_t now_ns_ = 0;         // of the record in hand

@@ -70,9 +70,9 @@ public:
       }
     }
     for (const std::string &place : places_) {
-      const auto depth = static_cast<std::size_t>(std::ranges::count(place, '/'));
-      links_.places.resize(std::max(links_.places.size(), depth + 1));
-      links_.places[depth].emplace_back(place);
+      const std::size_t wild = place.find_first_of("*?[\\");
+      links_.places.emplace(
+          place.substr(0, wild == std::string::npos ? wild : place.rfind('/', wild)), place);
     }
     return std::move(links_);
   }
@@ -206,10 +206,15 @@ private:
 } // namespace
 
 bool Links::would_heed(std::string_view path) const {
-  const auto depth = static_cast<std::size_t>(std::ranges::count(path, '/'));
-  return depth < places.size() &&
-         std::ranges::any_of(
-             places[depth], [path](const policy::Glob &glob) { return glob.matches(path); });
+  for (std::size_t end = path.size(); end != std::string_view::npos;
+       end = path.substr(0, end).rfind('/')) {
+    const auto [first, last] = places.equal_range(path.substr(0, end));
+    if (std::any_of(first, last,
+                    [path](const auto &place) { return place.second.matches(path); })) {
+      return true;
+    }
+  }
+  return false;
 }
 
 Links follow_links(const Roots &roots, const std::vector<std::string> &globs,

@@ -20,7 +20,8 @@ struct Links {
   std::vector<Link> distrusted;
   bool complete = true; // false: there was too much to look through
   std::map<int, std::string> watched_folders;
-  std::vector<std::vector<policy::Glob>> places; // by depth
+  // By the levels before the first that has a wildcard.
+  std::multimap<std::string, policy::Glob, std::less<>> places;
 
   // Whether a link at this path, or in a folder moved there, could change the aliases.
   [[nodiscard]] bool would_heed(std::string_view path) const;

@@ -70,7 +70,7 @@ std::vector<RunningProgram> find_selected(const Roots &roots, const policy::Poli
     }
     parents[*number] = leading_number(fields[parent_at]).value_or(0);
     for (const std::string &name : names_of_program(host, process, compiled)) {
-      if (compiled.marks(BH_S_PROGRAM, name, compiled.head.columns) != 0) {
+      if (compiled.marks(BH_S_PROGRAM, name, policy::no_profile) != 0) {
         selected.try_emplace(*number,
                              RunningProgram{static_cast<std::uint32_t>(*number),
                                             leading_number(fields[start_at]).value_or(0), name});

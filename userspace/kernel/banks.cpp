@@ -6,41 +6,26 @@
 #include <bpf/bpf.h>
 
 namespace bulkhead::kernel {
+namespace {
 
-Result<std::shared_ptr<Banks>> Banks::open(std::shared_ptr<const Fd> policies,
-                                           Mapping<bh_state> state, Mapping<bh_sandbox> slots) {
-  auto banks = std::make_shared<Banks>();
-  banks->state_ = std::move(state);
-  banks->slots_ = std::move(slots);
-  banks->policies_ = std::move(policies);
-  banks->inner_ = Fd(bpf_map_create(BPF_MAP_TYPE_ARRAY, "bulkhead_wait", 4, 4, 1, nullptr));
-  bpf_map_create_opts options{};
-  options.sz = sizeof(options);
-  options.inner_map_fd = static_cast<std::uint32_t>(banks->inner_.get());
-  banks->outer_ =
-      Fd(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "bulkhead_wait", 4, 4, 1, &options));
-  if (!banks->outer_) {
-    return fail_errno("cannot make the maps that a reload needs");
+template <typename Item> Result<Fd> map_of(const InnerMaps &maps, std::span<const Item> items) {
+  Result<Fd> map = maps.make(items.size());
+  for (std::uint32_t index = 0; map && index < items.size(); index++) {
+    if (bpf_map_update_elem(map->get(), &index, &items[index], BPF_ANY) != 0) {
+      return fail_errno("cannot fill the map " + maps.name);
+    }
   }
-  return banks;
+  return map;
 }
 
-// An update of a map of maps returns once every BPF program that was running has ended.
-Result<> Banks::wait_for_running_hooks() const {
-  const int key = 0;
-  const int inner = inner_.get();
-  if (bpf_map_update_elem(outer_.get(), &key, &inner, BPF_ANY) != 0) {
-    return fail_errno("cannot wait for the kernel's hooks");
-  }
-  return {};
-}
+} // namespace
 
 // A sandbox that the daemon has not heard of missed the last move. It waits for its profile.
 bool Banks::move_stragglers() {
   const __u64 current = std::atomic_ref(state_[0].bank).load() * BH_ASSIGNMENT_BANK;
   bool moved = false;
-  for (bh_sandbox &slot : std::span(slots_.get(), BH_MAX_SANDBOXES)) {
-    const std::atomic_ref shared(slot.assignment);
+  for (std::uint32_t slot = 0; slot < slots_->size(); slot++) {
+    const std::atomic_ref shared((*slots_)[slot].assignment);
     __u64 word = shared.load();
     while (word != 0 && (word & BH_ASSIGNMENT_BANK) != current) {
       if (shared.compare_exchange_weak(word, bh_left_behind(word))) {
@@ -53,20 +38,23 @@ bool Banks::move_stragglers() {
 }
 
 Result<> Banks::stage(const CompiledPolicy &policy) {
-  do {
-    if (auto waited = wait_for_running_hooks(); !waited) {
+  const Result<Fd> profiles = map_of(profiles_, policy.profiles);
+  const Result<Fd> table = map_of(tables_, policy.pages);
+  if (!profiles || !table) {
+    return fail(profiles ? table.error() : profiles.error());
+  }
+  const std::uint32_t bank = std::atomic_ref(state_[0].bank).load();
+  const std::uint32_t spare = (bank + 1) % 2;
+  // Putting a map back where it is changes nothing, and waits for the hooks that are running.
+  const Fd current = tables_.get(bank);
+  for (bool waits = static_cast<bool>(current); waits; waits = move_stragglers()) {
+    if (Result<> waited = tables_.set(bank, current); !waited) {
       return waited;
     }
-  } while (move_stragglers());
-  const auto banks = map_array<bh_policy>(policies_->get(), 2);
-  if (!banks) {
-    return fail(banks.error());
   }
-  bh_policy &spare = (*banks)[(std::atomic_ref(state_[0].bank).load() + 1) % 2];
-  spare.head = policy.head;
-  std::ranges::copy(policy.table.first(std::min<std::size_t>(policy.table.size(), BH_TABLE_CELLS)),
-                    spare.table);
-  return {};
+  state_[0].policies[spare] = policy.head;
+  const Result<> placed = profiles_.set(spare, *profiles);
+  return placed ? tables_.set(spare, *table) : placed;
 }
 
 void Banks::flip() {

@@ -8,20 +8,24 @@
 
 #include "abi/wire.h"
 #include "base/fd.hpp"
-#include "kernel/mapping.hpp"
+#include "kernel/inner_maps.hpp"
+#include "kernel/slots.hpp"
 
 namespace bulkhead::kernel {
 
 struct CompiledPolicy {
   const bh_policy_head &head;
-  std::span<const std::uint16_t> table;
+  std::span<const bh_profile> profiles;
+  std::span<const bh_page> pages;
 };
 
 // Owns all that it touches, so that stage() can run on another thread.
 class Banks {
 public:
-  static Result<std::shared_ptr<Banks>> open(std::shared_ptr<const Fd> policies,
-                                             Mapping<bh_state> state, Mapping<bh_sandbox> slots);
+  Banks(InnerMaps profiles, InnerMaps tables, Mapping<bh_state> state,
+        std::shared_ptr<const Slots> slots)
+      : profiles_(std::move(profiles)), tables_(std::move(tables)), state_(std::move(state)),
+        slots_(std::move(slots)) {}
 
   // Waits until no hook can be reading the spare bank, then fills it. Changes no verdict.
   Result<> stage(const CompiledPolicy &policy);
@@ -29,14 +33,12 @@ public:
   void flip();
 
 private:
-  Result<> wait_for_running_hooks() const;
   bool move_stragglers();
 
-  std::shared_ptr<const Fd> policies_;
-  Fd inner_;
-  Fd outer_;
+  InnerMaps profiles_;
+  InnerMaps tables_;
   Mapping<bh_state> state_;
-  Mapping<bh_sandbox> slots_;
+  std::shared_ptr<const Slots> slots_;
 };
 
 } // namespace bulkhead::kernel

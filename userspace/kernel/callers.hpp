@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "arch/call_numbers.h"
@@ -24,6 +25,9 @@ using CallNumbers = std::array<long, all_callers.size()>;
 constexpr std::string_view hook_suffix(Caller caller) {
   return caller == Caller::native ? "" : (caller == Caller::compat ? "_32" : "_x32");
 }
+
+// The kernel's function for a system call, or empty if that caller has none of its own.
+std::string entry_point(Caller caller, const std::string &call);
 
 // All arguments after the second are `rest`. Less than 0 on failure. Where the kernel has no such
 // kind of caller, it may end the process instead.

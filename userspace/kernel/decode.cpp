@@ -8,6 +8,7 @@
 #include "abi/wire.h"
 #include "base/text.hpp"
 #include "schema/kinds.hpp"
+#include "schema/reuse.hpp"
 
 namespace bulkhead::kernel {
 namespace {
@@ -30,7 +31,7 @@ void split_at_zeros(std::string_view text, google::protobuf::RepeatedPtrField<st
 }
 
 bool decode_event(const bh_event &head, const Texts &texts, pb::Event &event) {
-  event.Clear();
+  clear_for_reuse(event);
   event.set_sandbox_id(head.sandbox_id);
   event.set_kind(head.kind);
   event.set_operation(head.operation);

@@ -1,5 +1,7 @@
-// The table of hooks: one row for each BPF program in bpf/events/, but for the task iterators.
+// The table of hooks: one row for each BPF program in bpf/events/ that is attached to the kernel.
 #include "kernel/hooks.hpp"
+
+#include "abi/vocabulary.h"
 
 namespace bulkhead::kernel {
 namespace {
@@ -24,8 +26,8 @@ constexpr std::string_view over_ipv6 = "names and blocking of traffic over IPv6,
 constexpr std::string_view under_preemption = "with kernel preemption, some calls that ask for a "
                                               "capability, trace or signal may escape block";
 
-// The hooks of CALL_EXIT_HOOKS(call, ...): one for each kind of caller, whose call cannot be made
-// if the kernel leaves it out.
+// The calls whose results on_rare_call() sees. Each has a hook for each kind of caller, whose call
+// cannot be made if the kernel leaves it out.
 struct CallRow {
   std::string name;
   Need need;
@@ -34,11 +36,16 @@ struct CallRow {
 };
 #define CALL(call, need, refused_argument, cost) \
   CallRow { \
-    "in_" #call, need, FAILING_CALL(call, refused_argument), cost \
+    #call, need, FAILING_CALL(call, refused_argument), cost \
   }
 
 Hook for_kernel(bool with_path_hooks, Hook row) {
   row.path_hooks = with_path_hooks;
+  return row;
+}
+// Most gates are also where a doomed sandbox is stopped, whatever doomed it.
+Hook enforcing(Hook row, std::uint64_t kinds = UINT64_MAX) {
+  row.only_enforces = kinds;
   return row;
 }
 constexpr bool with_paths = true;
@@ -87,17 +94,17 @@ std::vector<Hook> other_rows() {
       {"in_seccomp", inlined, wanted, meet_seccomp, "calls that seccomp refuses are not reported", {}, "__seccomp_permit_syscall"},
 
       {"in_capability_check", inlined, wanted, ask_for_privilege, "escape.capability"},
-      {"in_capability_gate", inlined, wanted, ask_for_privilege, "escape.mount, escape.namespace_join, escape.capability and escape.kernel_interface cannot block",
-       {"escape.namespace_join", "escape.mount", "escape.capability", "escape.kernel_interface"}, "", true},
-      {"in_capability_gate_again", inlined, wanted, ask_for_privilege, under_preemption},
-      {"in_bpf_gate", inlined, wanted, ask_for_privilege, kernel_code},
+      enforcing({"in_capability_gate", inlined, wanted, ask_for_privilege, "escape.mount, escape.namespace_join, escape.capability and escape.kernel_interface cannot block",
+       {"escape.namespace_join", "escape.mount", "escape.capability", "escape.kernel_interface"}, "", true}),
+      enforcing({"in_capability_gate_again", inlined, wanted, ask_for_privilege, under_preemption}),
+      enforcing({"in_bpf_gate", inlined, wanted, ask_for_privilege, kernel_code}),
       {"in_unshare", inlined, wanted, touch_processes, "namespaces that a workload unshares look foreign"},
 
-      {"in_fork_gate", inlined, wanted, touch_processes, forks, {"budget.fork_rate"}},
+      enforcing({"in_fork_gate", inlined, wanted, touch_processes, forks, {"budget.fork_rate"}}),
       {"in_fork_result", inlined, wanted, touch_processes, forks},
-      {"in_ptrace_gate", inlined, wanted, touch_processes, tracing, {"escape.ptrace"}, "", true},
-      {"in_ptrace_gate_again", inlined, wanted, touch_processes, under_preemption},
-      {"in_signal_gate", inlined, wanted, touch_processes, signals, {"escape.signal", "escape.sensor_tamper"}},
+      enforcing({"in_ptrace_gate", inlined, wanted, touch_processes, tracing, {"escape.ptrace"}, "", true}),
+      enforcing({"in_ptrace_gate_again", inlined, wanted, touch_processes, under_preemption}),
+      enforcing({"in_signal_gate", inlined, wanted, touch_processes, signals, {"escape.signal", "escape.sensor_tamper"}}),
       {"in_signal_refused", inlined, wanted, touch_processes, signals},
 
       {"in_exec_gate", inlined, wanted, at_the_end, "purpose.exec, escape.runtime_hook and escape.outer_wall cannot block",
@@ -127,9 +134,9 @@ std::vector<Hook> other_rows() {
       for_kernel(with_paths, {"in_rename_note", inlined, wanted, touch_files, writes}),
       {"in_rename_gate", inlined, wanted, touch_files, writes},
       {"in_rename_refused", inlined, wanted, touch_files, writes, {}, "filename_renameat2"},
-      for_kernel(with_paths, {"in_chmod_gate", inlined, wanted, touch_files, writes}),
+      for_kernel(with_paths, enforcing({"in_chmod_gate", inlined, wanted, touch_files, writes})),
       {"in_chmod_result", inlined, wanted, touch_files, writes},
-      for_kernel(with_paths, {"in_chown_gate", inlined, wanted, touch_files, writes}),
+      for_kernel(with_paths, enforcing({"in_chown_gate", inlined, wanted, touch_files, writes})),
       {"in_chown_result", inlined, wanted, touch_files, writes},
       for_kernel(with_paths, {"in_truncate_gate", inlined, wanted, touch_files, writes}),
       {"in_truncate_result", inlined, wanted, touch_files, writes},
@@ -145,14 +152,14 @@ std::vector<Hook> other_rows() {
       {"in_set_acl_gate", inlined, spare, touch_files, writes},
       {"in_remove_acl_gate", inlined, spare, touch_files, writes},
 
-      {"in_connect_gate", inlined, wanted, touch_sockets, connects, {"purpose.connect", "egress.metadata_service"}},
+      enforcing({"in_connect_gate", inlined, wanted, touch_sockets, connects, {"purpose.connect", "egress.metadata_service"}}),
       {"in_tcp_connect", inlined, wanted, touch_sockets, connects},
       {"in_udp_connect", inlined, wanted, touch_sockets, connects},
       {"in_unix_gate", inlined, wanted, touch_sockets, unix_sockets, {"escape.control_socket"}},
       {"in_unix_send_gate", inlined, wanted, touch_sockets, unix_sockets},
       {"in_unix_refused", inlined, wanted, touch_sockets, unix_sockets},
       {"in_send_gate", inlined, wanted, touch_sockets, "purpose.connect misses unconnected datagrams"},
-      {"in_socket_gate", inlined, wanted, touch_sockets, "behaviour.raw_socket cannot block", {"behaviour.raw_socket"}},
+      enforcing({"in_socket_gate", inlined, wanted, touch_sockets, "behaviour.raw_socket cannot block", {"behaviour.raw_socket"}}, 1U << BH_SOCKET),
       {"in_socket_result", inlined, wanted, touch_sockets, raw_sockets},
       {"in_option_gate", inlined, wanted, touch_sockets, raw_sockets},
       {"in_listen", inlined, wanted, touch_sockets, "a sandbox's own control sockets may look like the host's"},
@@ -177,12 +184,17 @@ const std::vector<Hook> &all_hooks() {
     std::vector<Hook> hooks = other_rows();
     for (const CallRow &row : call_rows()) {
       for (const Caller caller : all_callers) {
-        hooks.push_back({.name = row.name + std::string(hook_suffix(caller)),
+        const std::string function = entry_point(caller, row.name);
+        if (function.empty()) {
+          continue;
+        }
+        hooks.push_back({.name = "in_" + row.name + std::string(hook_suffix(caller)),
                          .set = inlined,
                          .need = caller == Caller::native ? row.need : spare,
                          .probe = row.probe,
                          .cost = row.cost,
-                         .caller = caller});
+                         .caller = caller,
+                         .entry_point = function});
       }
     }
     return hooks;

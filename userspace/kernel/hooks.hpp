@@ -36,6 +36,8 @@ struct Hook {
       false; // it must see what the kernel itself refuses, so it is not moved to the module
   Caller caller = Caller::native;
   std::optional<bool> path_hooks = {}; // only for kernels that have security_path_*, or lack it
+  std::uint64_t only_enforces = 0; // if any, it is needed only when one of these kinds is enforced
+  std::string entry_point = {};    // of a system call, for a hook that the loader writes
 };
 
 const std::vector<Hook> &all_hooks();
@@ -47,6 +49,16 @@ struct HookStatus {
   std::string failure = {};                  // empty: its self-test event came back
   bool in_module = false;                    // it is a program of the BPF security module
   std::optional<int> cgroup_attachment = {}; // the type of it, for a cgroup program
+  bool is_dormant = false;                   // no policy has needed it so far
+  // For a hook on an entry point: its number, that function's id, and the program that it leads to.
+  std::uint8_t entry = 0;
+  std::uint32_t function_id = 0;
+  std::string leads_to = {};
+
+  [[nodiscard]] bool wakes_for(std::uint64_t enforced_kinds) const {
+    return is_dormant && (row->only_enforces & enforced_kinds) != 0;
+  }
+  [[nodiscard]] bool is_live() const { return failure.empty() && !is_dormant; }
 };
 
 // What goes uncovered for want of this hook.

@@ -8,7 +8,7 @@
 
 namespace bulkhead::kernel {
 
-Knowledge::Knowledge(int known_paths, int grants, bh_state &state)
+Knowledge::Knowledge(const Tiers &known_paths, int grants, bh_state &state)
     : known_paths_(known_paths), grants_(grants), state_(state) {
   for (std::uint64_t key = 0; bpf_map_get_next_key(grants_, nullptr, &key) == 0 &&
                               bpf_map_delete_elem(grants_, &key) == 0;) {
@@ -23,11 +23,12 @@ void Knowledge::set_path(std::uint64_t key, std::string_view path) const {
   bh_known_path known{};
   known.length = path.size() < sizeof(known.text) ? path.size() : 0;
   std::memcpy(known.text, path.data(), known.length);
-  bpf_map_update_elem(known_paths_, &key, &known, BPF_ANY);
+  known_paths_.put(key, &known);
 }
 
 void Knowledge::set_home(std::uint32_t uid, std::string_view home) {
-  if (users_.contains(uid) || users_.size() < BH_MAX_SANDBOXES) {
+  constexpr std::size_t max_homes = 4096;
+  if (users_.contains(uid) || users_.size() < max_homes) {
     users_.insert(uid);
     set_path(bh_path_key(uid, BH_HOME_OF_USER), home);
   }
@@ -37,7 +38,7 @@ void Knowledge::set_program(std::uint32_t pid, std::uint64_t start_ticks,
                             std::string_view program) const {
   const std::uint64_t key = bh_path_key(bh_process_key(pid, start_ticks), BH_PROGRAM_OF_PROCESS);
   if (program.empty()) {
-    bpf_map_delete_elem(known_paths_, &key);
+    known_paths_.drop(key);
   } else {
     set_path(key, program);
   }

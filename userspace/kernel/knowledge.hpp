@@ -8,6 +8,7 @@
 
 #include "abi/wire.h"
 #include "base/result.hpp"
+#include "kernel/room.hpp"
 #include "schema/act.hpp"
 
 namespace bulkhead::kernel {
@@ -15,7 +16,7 @@ namespace bulkhead::kernel {
 class Knowledge {
 public:
   // Forgets what an earlier daemon granted.
-  Knowledge(int known_paths, int grants, bh_state &state);
+  Knowledge(const Tiers &known_paths, int grants, bh_state &state);
 
   void set_wall_clock(std::int64_t ahead_ns);
   // Empty: the user has none. If there is no room, the engine judges `~` after the act.
@@ -29,7 +30,7 @@ public:
 private:
   void set_path(std::uint64_t key, std::string_view path) const;
 
-  int known_paths_;
+  const Tiers &known_paths_;
   int grants_;
   bh_state &state_;
   std::set<std::uint32_t> users_;

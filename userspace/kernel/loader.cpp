@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,24 +10,23 @@
 #include <array>
 #include <cstdarg>
 #include <cstdio>
+#include <functional>
 #include <map>
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
 
 #include "abi/wire.h"
 #include "base/fd.hpp"
+#include "kernel/hook_choice.hpp"
 #include "kernel/security_module.hpp"
-// The skeleton uses the types above.
+// The skeletons use the types above.
 #include "sensor.skel.h"
+#include "typed_sensor.skel.h"
 
 namespace bulkhead::kernel {
 namespace {
-
-constexpr const char *btf_path = "/sys/kernel/btf/vmlinux";
-constexpr std::string_view module_prefix = "bpf_lsm_";
 
 // libbpf reports only through a callback that takes no context.
 std::string &libbpf_log() {
@@ -43,11 +41,6 @@ int keep_libbpf_warning(libbpf_print_level level, const char *format, va_list ar
     std::free(text);
   }
   return 0;
-}
-
-// A pin's name may hold no dot, as that of a map made from a data section does.
-const char *name_in_object(const char *name) {
-  return std::string_view(name) == "state" ? ".data.state" : name;
 }
 
 std::string refused_program(const std::string &log) {
@@ -69,48 +62,6 @@ std::string refusal_reason(const std::string &log, int error_number) {
   return "refused by the verifier: " + log.substr(start, summary - start);
 }
 
-// Some hosts allow tracepoints but no program that needs a trampoline, and some load those but
-// cannot attach them. Asking is quicker than finding out after the load.
-Result<> check_trampolines(const btf *types) {
-  const std::array<bpf_insn, 2> nothing = {
-      {{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = 0, .src_reg = 0, .off = 0, .imm = 0},
-       {.code = BPF_JMP | BPF_EXIT, .dst_reg = 0, .src_reg = 0, .off = 0, .imm = 0}}};
-  bpf_prog_load_opts options{};
-  options.sz = sizeof(options);
-  options.expected_attach_type = BPF_MODIFY_RETURN;
-  options.attach_btf_id = static_cast<std::uint32_t>(
-      btf__find_by_name_kind(types, "security_file_open", BTF_KIND_FUNC));
-  const Fd program(bpf_prog_load(BPF_PROG_TYPE_TRACING, "bulkhead_check", "GPL", nothing.data(),
-                                 nothing.size(), &options));
-  if (!program || !Fd(bpf_raw_tracepoint_open(nullptr, program.get()))) {
-    return fail(
-        fmt::format("this kernel {} fmod_ret programs ({}), so the inline hook set cannot load; "
-                    "use --hooks tracepoint, or a kernel that allows BPF trampolines",
-                    program ? "cannot attach" : "refuses", describe_errno(errno)));
-  }
-  return {};
-}
-
-bool has_target(const btf *types, const std::string &target, bool is_tracepoint = false) {
-  return is_tracepoint
-             ? btf__find_by_name_kind(types, ("btf_trace_" + target).c_str(), BTF_KIND_TYPEDEF) > 0
-             : btf__find_by_name_kind(types, target.c_str(), BTF_KIND_FUNC) > 0;
-}
-
-bool is_iterator(const bpf_program *program) {
-  return bpf_program__expected_attach_type(program) == BPF_TRACE_ITER;
-}
-
-bool is_for_cgroups(const bpf_program *program) {
-  return bpf_program__type(program) != BPF_PROG_TYPE_TRACING &&
-         bpf_program__type(program) != BPF_PROG_TYPE_LSM;
-}
-
-std::string written_target(const bpf_program *program) {
-  const std::string_view section = bpf_program__section_name(program);
-  return std::string(is_for_cgroups(program) ? section : section.substr(section.find('/') + 1));
-}
-
 bool has_capability(int capability) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
   std::array<__user_cap_data_struct, 2> sets{};
@@ -118,228 +69,209 @@ bool has_capability(int capability) {
          (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
 }
 
-class Loader {
-public:
-  explicit Loader(const LoadOptions &options) : options_(options) {}
-  Loader(const Loader &) = delete;
-  Loader &operator=(const Loader &) = delete;
-  ~Loader() { sensor_bpf__destroy(skeleton_); }
+HookStatus *hook_named(Loaded &loaded, const std::string &name) {
+  const auto found = std::ranges::find(loaded.hooks, name, &HookStatus::name);
+  return found == loaded.hooks.end() ? nullptr : &*found;
+}
 
-  Result<Loaded> load(const Pins &pins);
-
-private:
-  Result<> open(const Pins &pins);
-  Result<> choose_hooks();
-  void choose_target(const btf *types, const bpf_program *program, const Hook &row);
-  Result<> keep_descriptors();
-  Result<> take_over_maps(const Pins &pins);
-  HookStatus *hook_named(const std::string &name);
-
-  LoadOptions options_;
-  sensor_bpf *skeleton_ = nullptr;
-  Loaded loaded_;
-  bool has_typed_casts_ = false;
-  bool has_path_hooks_ = false;
+struct Refusal {
+  std::string program; // empty for a map
+  std::string reason;
 };
 
-HookStatus *Loader::hook_named(const std::string &name) {
-  const auto found = std::ranges::find(loaded_.hooks, name, &HookStatus::name);
-  return found == loaded_.hooks.end() ? nullptr : &*found;
-}
+static_assert(sizeof(sensor_bpf) == sizeof(typed_sensor_bpf) &&
+              sizeof(*sensor_bpf::rodata) == sizeof(*typed_sensor_bpf::rodata));
 
-Result<> Loader::choose_hooks() {
-  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__parse_raw(btf_path), btf__free);
-  if (!types) {
-    return fail_errno(
-        fmt::format("cannot read the kernel's BTF in {}; a newer libbpf may be needed", btf_path));
-  }
-  has_typed_casts_ = has_target(types.get(), "bpf_rdonly_cast");
-  has_path_hooks_ = has_target(types.get(), "security_path_unlink");
-  if (options_.set == HookSet::inlined) {
-    if (auto allowed = check_trampolines(types.get()); !allowed) {
-      return allowed;
-    }
-    loaded_.module_gates = loaded_.module_refusal.empty() && module_gates_work(types.get());
-  }
-  for (bpf_program *program = nullptr;
-       (program = bpf_object__next_program(skeleton_->obj, program)) != nullptr;) {
-    const auto row = std::ranges::find(all_hooks(), bpf_program__name(program), &Hook::name);
-    if (row == all_hooks().end() && !is_iterator(program)) {
-      return fail(fmt::format("the program {} has no row in the table of hooks; add it to "
-                              "userspace/kernel/hook_table.cpp",
-                              bpf_program__name(program)));
-    }
-    if (row != all_hooks().end() && row->set.value_or(options_.set) == options_.set &&
-        row->path_hooks.value_or(has_path_hooks_) == has_path_hooks_) {
-      choose_target(types.get(), program, *row);
-    }
-  }
-  return {};
-}
+// One of the two builds of the embedded object, of which some programs are loaded once.
+class Object {
+public:
+  explicit Object(bool typed_casts)
+      : skeleton_(typed_casts ? reinterpret_cast<sensor_bpf *>(typed_sensor_bpf__open())
+                              : sensor_bpf__open()) {}
+  Object(const Object &) = delete;
+  Object &operator=(const Object &) = delete;
 
-void Loader::choose_target(const btf *types, const bpf_program *program, const Hook &row) {
-  const bpf_attach_type how = bpf_program__expected_attach_type(program);
-  HookStatus hook{&row, row.name, written_target(program)};
-  if (is_for_cgroups(program)) {
-    hook.cgroup_attachment = how;
-    return loaded_.hooks.push_back(std::move(hook));
-  }
-  const std::string moved = how == BPF_LSM_MAC ? hook.target : module_hook_of(hook.target);
-  hook.in_module = loaded_.module_gates && !moved.empty() && how != BPF_TRACE_FEXIT && !row.stays;
-  if (how == BPF_LSM_MAC && !hook.in_module) {
-    return;
-  }
-  if (hook.in_module) {
-    hook.target = std::string(module_prefix) + moved;
-  } else if (!row.renamed.empty() && !has_target(types, hook.target)) {
-    hook.target = row.renamed;
-  }
-  if (!has_target(types, hook.target, how == BPF_TRACE_RAW_TP)) {
-    if (row.need == Need::spare) {
-      return;
-    }
-    hook.failure = "not in this kernel";
-  } else if (hook.name == "in_seccomp" && !options_.seccomp_hook) {
-    hook.failure = "turned off by seccomp_hook";
-  }
-  loaded_.hooks.push_back(std::move(hook));
-}
+  // libbpf holds on to a copy of every program, which is megabytes.
+  ~Object() { sensor_bpf__destroy(skeleton_); }
 
-Result<> Loader::take_over_maps(const Pins &pins) {
-  std::map<const char *, Fd> found;
-  for (const char *name : pinned_maps) {
-    found[name] = Fd(bpf_obj_get((pins.maps() / name).c_str()));
-    if (!found[name]) {
-      return {};
-    }
-  }
-  for (const auto &[name, fd] : found) {
-    if (const int error = bpf_map__reuse_fd(
-            bpf_object__find_map_by_name(skeleton_->obj, name_in_object(name)), fd.get())) {
-      return fail_errno(
-          fmt::format("cannot take over the pinned map {}; run `bulkhead release`", name), -error);
-    }
-  }
-  loaded_.took_over = true;
-  return {};
-}
+  explicit operator bool() const { return skeleton_ != nullptr; }
+  sensor_bpf *operator->() const { return skeleton_; }
 
-Result<> Loader::open(const Pins &pins) {
-  sensor_bpf__destroy(skeleton_);
-  skeleton_ = sensor_bpf__open();
-  if (skeleton_ == nullptr) {
-    return fail_errno("cannot open the embedded BPF object");
-  }
-  if (loaded_.hooks.empty()) {
-    if (auto chosen = choose_hooks(); !chosen) {
-      return chosen;
+  void for_each_map(const std::function<void(bpf_map *, const std::string &)> &visit) const {
+    for (bpf_map *map = nullptr; (map = bpf_object__next_map(skeleton_->obj, map)) != nullptr;) {
+      // A pin's name may hold no dot, as that of a map made from a data section does.
+      visit(map, map == skeleton_->maps.data_state ? "state" : bpf_map__name(map));
     }
   }
-  for (bpf_program *program = nullptr;
-       (program = bpf_object__next_program(skeleton_->obj, program)) != nullptr;) {
-    const std::string name = bpf_program__name(program);
-    const HookStatus *hook = hook_named(name);
-    const bool wanted = hook != nullptr ? hook->failure.empty() : is_iterator(program);
-    bpf_program__set_autoload(program, wanted);
-    if (wanted && hook != nullptr && hook->in_module) {
-      bpf_program__set_type(program, BPF_PROG_TYPE_LSM);
-      bpf_program__set_expected_attach_type(program, BPF_LSM_MAC);
-      bpf_program__set_attach_target(program, 0, hook->target.c_str() + module_prefix.size());
-    } else if (wanted && hook != nullptr && hook->target != written_target(program)) {
-      bpf_program__set_attach_target(program, 0, hook->target.c_str());
-    }
-  }
-  // Two for each CPU, and more for hooks that were preempted while they held one.
-  const auto work_count =
-      static_cast<std::uint32_t>((2 * std::max(libbpf_num_possible_cpus(), 1)) + 12);
-  bpf_map__set_max_entries(skeleton_->maps.work_pool, work_count);
-  bpf_map__set_max_entries(skeleton_->maps.events, options_.ring_bytes);
-  if (has_typed_casts_) { // since the same version, looking a label up never fails
-    bpf_map__set_max_entries(skeleton_->maps.label_copies, 1);
-  }
-  if (auto taken = take_over_maps(pins); !taken) {
-    return taken;
-  }
-  const HookStatus *checks =
-      hook_named(options_.set == HookSet::inlined ? "in_capability_check" : "tp_capability_check");
-  skeleton_->rodata->has_typed_casts = has_typed_casts_;
-  skeleton_->rodata->has_path_hooks = has_path_hooks_;
-  const HookStatus *seccomp = hook_named("in_seccomp");
-  skeleton_->rodata->seccomp_permits =
-      seccomp != nullptr && seccomp->target == seccomp->row->renamed;
-  skeleton_->rodata->module_gates = loaded_.module_gates;
-  skeleton_->rodata->has_last_word = loaded_.module_gates && has_last_word(active_modules());
-  skeleton_->rodata->instance = options_.instance;
-  skeleton_->rodata->scope_id = options_.scope_id;
-  skeleton_->rodata->scope_level = options_.scope_level;
-  skeleton_->rodata->kills_per_minute = options_.kills_per_minute;
-  skeleton_->rodata->dry_run = options_.dry_run;
-  skeleton_->rodata->work_count = work_count;
-  skeleton_->rodata->ring_bytes = bpf_map__max_entries(skeleton_->maps.events);
-  skeleton_->rodata->inline_hooks = options_.set == HookSet::inlined;
-  skeleton_->rodata->sees_capability_checks = checks != nullptr && checks->failure.empty();
-  return {};
-}
 
-// libbpf holds on to a copy of every program, which is megabytes.
-Result<> Loader::keep_descriptors() {
-  bool kept = true;
-  const auto copy = [&kept](int fd) {
-    Fd own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    kept = kept && own;
-    return own;
-  };
-  for (bpf_map *map = nullptr; (map = bpf_object__next_map(skeleton_->obj, map)) != nullptr;) {
-    loaded_.maps[map == skeleton_->maps.data_state ? "state" : bpf_map__name(map)] =
-        std::make_shared<Fd>(copy(bpf_map__fd(map)));
-  }
-  for (bpf_program *program = nullptr;
-       (program = bpf_object__next_program(skeleton_->obj, program)) != nullptr;) {
-    if (bpf_program__autoload(program)) {
-      loaded_.programs[bpf_program__name(program)] = copy(bpf_program__fd(program));
+  // `prepare` says whether a program is wanted.
+  std::optional<Refusal> load(Loaded &loaded, const std::function<bool(bpf_program *)> &prepare) {
+    for (bpf_program *program = nullptr;
+         (program = bpf_object__next_program(skeleton_->obj, program)) != nullptr;) {
+      bpf_program__set_autoload(program, prepare(program));
     }
-  }
-  if (!kept) {
-    return fail_errno("cannot keep the BPF programs open");
-  }
-  void *object = const_cast<void *>(skeleton_->skeleton->data);
-  std::size_t size = skeleton_->skeleton->data_sz;
-  sensor_bpf__destroy(std::exchange(skeleton_, nullptr));
-  // The binary's own copy is read-only, so its pages come back if another load needs them.
-  const auto page = static_cast<std::size_t>(getpagesize());
-  if (std::align(page, page, object, size) != nullptr) {
-    madvise(object, size / page * page, MADV_DONTNEED);
-  }
-  return {};
-}
-
-Result<Loaded> Loader::load(const Pins &pins) {
-  while (true) { // each round leaves out one more hook
-    if (auto opened = open(pins); !opened) {
-      return fail(opened.error());
-    }
+    int error = 0;
+    std::vector<std::pair<bpf_map *, std::string>> new_maps;
+    for_each_map([&](bpf_map *map, const std::string &name) {
+      if (const auto known = loaded.maps.find(name); known == loaded.maps.end()) {
+        new_maps.emplace_back(map, name);
+      } else if (error == 0) {
+        error = -bpf_map__reuse_fd(map, known->second->get());
+      }
+    });
     libbpf_log().clear();
-    const int error = -sensor_bpf__load(skeleton_);
+    error = error != 0 ? error : -sensor_bpf__load(skeleton_);
     const std::string log = std::exchange(libbpf_log(), {});
-    if (error == 0) {
-      const Result<> kept = keep_descriptors();
-      return kept ? Result<Loaded>(std::move(loaded_)) : fail(kept.error());
+    if (error != 0) {
+      return Refusal{refused_program(log), refusal_reason(log, error)};
     }
-    const std::string name = refused_program(log);
-    HookStatus *hook = hook_named(name);
-    if (hook != nullptr && hook->in_module) { // the gates stay where they were
-      loaded_.module_refusal = hook->target + " was " + refusal_reason(log, error);
-      loaded_.hooks.clear();
-      continue;
+    const auto copy = [&error](int fd) {
+      Fd own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+      error = own ? error : errno;
+      return own;
+    };
+    for (const auto &[map, name] : new_maps) {
+      loaded.maps[name] = std::make_shared<Fd>(copy(bpf_map__fd(map)));
     }
-    if (hook == nullptr || hook->row->need == Need::required || !hook->failure.empty()) {
-      return fail(fmt::format("the {} hook set does not load: {} was {}; Bulkhead needs the BPF of "
-                              "Linux 6.1 or later, not in lockdown=confidentiality",
-                              name_of(options_.set), name.empty() ? "a map" : name,
-                              refusal_reason(log, error)));
+    for (bpf_program *program = nullptr;
+         (program = bpf_object__next_program(skeleton_->obj, program)) != nullptr;) {
+      if (bpf_program__autoload(program)) {
+        loaded.programs[bpf_program__name(program)] = copy(bpf_program__fd(program));
+      }
     }
-    hook->failure = refusal_reason(log, error);
+    return error == 0 ? std::nullopt : std::optional(Refusal{"", describe_errno(error)});
   }
+
+private:
+  sensor_bpf *skeleton_;
+};
+
+// Aims the program of a live hook that has yet to be loaded.
+bool prepare_hook(bpf_program *program, Loaded &loaded) {
+  const HookStatus *hook = hook_named(loaded, bpf_program__name(program));
+  if (hook == nullptr || !hook->is_live() || loaded.programs.contains(hook->name)) {
+    return false;
+  }
+  if (hook->in_module) {
+    bpf_program__set_type(program, BPF_PROG_TYPE_LSM);
+    bpf_program__set_expected_attach_type(program, BPF_LSM_MAC);
+    bpf_program__set_attach_target(program, 0, hook->target.c_str() + module_prefix.size());
+  } else if (hook->target != written_target(program)) {
+    bpf_program__set_attach_target(program, 0, hook->target.c_str());
+  }
+  return true;
+}
+
+// The program that entry points lead to is verified for the first of them.
+bool prepare_call_body(bpf_program *program, const Loaded &loaded) {
+  const auto first = std::ranges::find_if(loaded.hooks, [program](const HookStatus &hook) {
+    return hook.leads_to == bpf_program__name(program) && hook.failure.empty();
+  });
+  return first != loaded.hooks.end() &&
+         bpf_program__set_attach_target(program, 0, first->target.c_str()) == 0;
+}
+
+void load_entry_hook(HookStatus &hook, Loaded &loaded) {
+  const int way = loaded.maps.at("to_" + hook.leads_to)->get();
+  const auto instruction = [](std::uint8_t code, std::uint8_t to, std::uint8_t from, int operand) {
+    return bpf_insn{.code = code, .dst_reg = to, .src_reg = from, .off = 0, .imm = operand};
+  };
+  const std::array tail_call = {instruction(BPF_LD | BPF_DW, BPF_REG_2, BPF_PSEUDO_MAP_FD, way),
+                                instruction(0, 0, 0, 0),
+                                instruction(BPF_ALU64 | BPF_MOV, BPF_REG_3, 0, 0),
+                                instruction(BPF_JMP | BPF_CALL, 0, 0, BPF_FUNC_tail_call),
+                                instruction(BPF_ALU64 | BPF_MOV, BPF_REG_0, 0, 0),
+                                instruction(BPF_JMP | BPF_EXIT, 0, 0, 0)};
+  bpf_prog_load_opts options{};
+  options.sz = sizeof(options);
+  options.expected_attach_type = BPF_TRACE_FEXIT;
+  options.attach_btf_id = hook.function_id;
+  const int first = 0;
+  const int body = loaded.programs.at(hook.leads_to).get();
+  Fd program(bpf_map_update_elem(way, &first, &body, BPF_ANY) != 0
+                 ? -1
+                 : bpf_prog_load(BPF_PROG_TYPE_TRACING, hook.name.c_str(), "GPL", tail_call.data(),
+                                 tail_call.size(), &options));
+  if (program) {
+    loaded.programs[hook.name] = std::move(program);
+  } else {
+    hook.failure = refusal_reason("", errno);
+  }
+}
+
+// All of them or none.
+void take_over_maps(const Pins &pins, Loaded &loaded) {
+  loaded.took_over = std::ranges::all_of(pinned_maps, [&](const char *name) {
+    loaded.maps[name] = std::make_shared<Fd>(bpf_obj_get((pins.maps() / name).c_str()));
+    return static_cast<bool>(*loaded.maps[name]);
+  });
+  if (!loaded.took_over) {
+    loaded.maps.clear();
+  }
+}
+
+void configure(const Object &object, const LoadOptions &options, const HookChoice &kernel,
+               Loaded &loaded) {
+  const int cpus = std::max(libbpf_num_possible_cpus(), 1);
+  bpf_map__set_max_entries(object->maps.work_pool, (2 * (cpus - 1)) + BH_WORK_TRIED);
+  bpf_map__set_max_entries(object->maps.events, options.ring_bytes);
+  if (loaded.took_over) {
+    bpf_map__set_max_entries(object->maps.events, shape_of(*loaded.maps.at("events")).entries);
+  }
+  if (loaded.has_typed_casts) { // since the same version, looking a label up never fails
+    bpf_map__set_max_entries(object->maps.label_copies, 1);
+  }
+  object.for_each_map([&loaded](bpf_map *map, const std::string &name) {
+    if (const bpf_map *inner =
+            bpf_map__type(map) == BPF_MAP_TYPE_ARRAY_OF_MAPS ? bpf_map__inner_map(map) : nullptr) {
+      loaded.inner_shapes[name] = {bpf_map__type(inner), bpf_map__key_size(inner),
+                                   bpf_map__value_size(inner), bpf_map__max_entries(inner),
+                                   bpf_map__map_flags(inner)};
+    }
+  });
+  const bool is_inline = options.set == HookSet::inlined;
+  const HookStatus *checks =
+      hook_named(loaded, is_inline ? "in_capability_check" : "tp_capability_check");
+  const HookStatus *seccomp = hook_named(loaded, "in_seccomp");
+  auto &constants = *object->rodata;
+  constants.has_path_hooks = kernel.has_path_hooks;
+  constants.seccomp_permits = seccomp != nullptr && seccomp->target == seccomp->row->renamed;
+  constants.module_gates = loaded.module_gates;
+  constants.has_last_word = loaded.module_gates && has_last_word(active_modules());
+  constants.instance = options.instance;
+  constants.scope_id = options.scope_id;
+  constants.scope_level = options.scope_level;
+  constants.kills_per_minute = options.kills_per_minute;
+  constants.dry_run = options.dry_run;
+  constants.ring_bytes = bpf_map__max_entries(object->maps.events);
+  constants.inline_hooks = is_inline;
+  constants.sees_capability_checks = checks != nullptr && checks->failure.empty();
+}
+
+void take_hooks(HookChoice &choice, const LoadOptions &options, Loaded &loaded) {
+  loaded.hooks = std::move(choice.hooks);
+  loaded.module_gates = choice.module_gates;
+  for (HookStatus &hook : loaded.hooks) {
+    hook.is_dormant =
+        hook.row->only_enforces != 0 && (hook.row->only_enforces & options.enforced_kinds) == 0;
+    if (hook.name == "in_seccomp" && !options.seccomp_hook && hook.failure.empty()) {
+      hook.failure = "turned off by seccomp_hook";
+    }
+  }
+}
+
+// Gives the failure to the hooks that a refused program stands for. False if there are none, or the
+// set cannot do without them.
+bool leave_out(const Refusal &refusal, Loaded &loaded) {
+  bool can_go_on = false;
+  for (HookStatus &hook : loaded.hooks) {
+    if (!refusal.program.empty() && hook.failure.empty() &&
+        (hook.name == refusal.program || hook.leads_to == refusal.program)) {
+      hook.failure = refusal.reason;
+      can_go_on = hook.row->need != Need::required;
+    }
+  }
+  return can_go_on;
 }
 
 } // namespace
@@ -371,7 +303,72 @@ Result<> check_prerequisites() {
 
 Result<Loaded> load_programs(const LoadOptions &options, const Pins &pins) {
   libbpf_set_print(keep_libbpf_warning);
-  return Loader(options).load(pins);
+  Loaded loaded;
+  HookChoice kernel;
+  take_over_maps(pins, loaded);
+  std::optional<Refusal> refusal;
+  const Result<KernelTypes> types = read_kernel_types();
+  if (!types) {
+    return fail(types.error());
+  }
+  loaded.has_typed_casts = has_typed_casts(*types);
+  do { // each round leaves out more
+    Object object(loaded.has_typed_casts);
+    if (!object) {
+      return fail_errno("cannot open the embedded BPF object");
+    }
+    const HookStatus *refused = refusal ? hook_named(loaded, refusal->program) : nullptr;
+    if (refused != nullptr && refused->in_module) { // the gates stay where they were
+      loaded.module_refusal = refused->target + " was " + refusal->reason;
+      loaded.hooks.clear();
+    } else if (refusal && !leave_out(*refusal, loaded)) {
+      break;
+    }
+    if (loaded.hooks.empty()) {
+      auto choice = choose_hooks(*types, object->obj, options.set, loaded.module_refusal.empty());
+      if (!choice) {
+        return fail(choice.error());
+      }
+      take_hooks(kernel = std::move(*choice), options, loaded);
+    }
+    configure(object, options, kernel, loaded);
+    refusal = object.load(loaded, [&loaded](bpf_program *program) {
+      return is_iterator(program) || prepare_hook(program, loaded) ||
+             prepare_call_body(program, loaded);
+    });
+  } while (refusal);
+  if (refusal) {
+    return fail(fmt::format("the {} hook set does not load: {} was {}; Bulkhead needs the BPF of "
+                            "Linux 6.1 or later, not in lockdown=confidentiality",
+                            name_of(options.set),
+                            refusal->program.empty() ? "a map" : refusal->program,
+                            refusal->reason));
+  }
+  for (HookStatus &hook : loaded.hooks) {
+    if (!hook.leads_to.empty() && hook.is_live()) {
+      load_entry_hook(hook, loaded);
+    }
+  }
+  return loaded;
+}
+
+void load_dormant_hooks(Loaded &loaded, std::uint64_t enforced_kinds) {
+  for (HookStatus &hook : loaded.hooks) {
+    hook.is_dormant = hook.is_dormant && !hook.wakes_for(enforced_kinds);
+  }
+  std::optional<Refusal> refusal;
+  do {
+    Object object(loaded.has_typed_casts);
+    refusal = !object ? Refusal{"", describe_errno(errno)}
+                      : object.load(loaded, [&loaded](bpf_program *program) {
+                          return prepare_hook(program, loaded);
+                        });
+  } while (refusal && leave_out(*refusal, loaded));
+  for (HookStatus &hook : loaded.hooks) {
+    if (refusal && hook.is_live() && !loaded.programs.contains(hook.name)) {
+      hook.failure = refusal->reason;
+    }
+  }
 }
 
 } // namespace bulkhead::kernel

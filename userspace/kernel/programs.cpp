@@ -3,12 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <atomic>
-
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 
-#include "abi/wire.h"
+#include "kernel/hook_choice.hpp"
 
 namespace bulkhead::kernel {
 namespace {
@@ -24,6 +22,12 @@ bpf_prog_info info_of(const Fd &program) {
 
 Fd Programs::link(const HookStatus &hook, const std::string &cgroup) const {
   const int program = loaded_.programs.at(hook.name).get();
+  if (!hook.leads_to.empty()) {
+    bpf_link_create_opts options{};
+    options.sz = sizeof(options);
+    options.tracing.cookie = hook.entry;
+    return Fd(bpf_link_create(program, 0, BPF_TRACE_FEXIT, &options));
+  }
   if (!hook.cgroup_attachment) {
     return Fd(bpf_raw_tracepoint_open(nullptr, program));
   }
@@ -44,6 +48,9 @@ std::vector<Fd> Programs::lend_to(const std::string &cgroup) const {
 
 Result<> Programs::attach(const std::string &cgroup) {
   for (HookStatus &hook : loaded_.hooks) {
+    if (hook.is_dormant || links_.contains(hook.name)) {
+      continue;
+    }
     if (hook.failure.empty()) {
       if (Fd made = link(hook, cgroup)) {
         links_.emplace(hook.name, std::move(made));
@@ -66,24 +73,37 @@ Result<> Programs::pin(const Pins &pins) {
   }
   for (const char *name : pinned_maps) {
     const auto path = pins.maps() / name;
-    if (!loaded_.took_over &&
+    if (!loaded_.took_over && pinned_.insert(path).second &&
         (unlink(path.c_str()), bpf_obj_pin(map_fd(name), path.c_str())) != 0) {
       return fail_errno("cannot pin " + path.string());
     }
   }
+  std::map<std::string, int> kept;
   for (const auto &[name, link] : links_) {
+    kept[name] = link.get();
+  }
+  for (const std::string body : call_bodies) { // the kernel empties such a map once nobody holds it
+    kept["to_" + body] = map_fd(("to_" + body).c_str());
+  }
+  for (const auto &[name, fd] : kept) {
     const auto path = pins.links(options_.instance) / name;
-    if (bpf_obj_pin(link.get(), path.c_str()) != 0) {
+    if (pinned_.insert(path).second && bpf_obj_pin(fd, path.c_str()) != 0) {
       return fail_errno("cannot pin " + path.string());
     }
   }
   return {};
 }
 
-Result<std::string> Programs::scan(const std::string &name) {
+Result<std::string> Programs::scan(const std::string &name, std::uint32_t only_thread) {
   Fd &link = iterators_[name];
   if (!link) {
-    link = Fd(bpf_link_create(loaded_.programs.at(name).get(), 0, BPF_TRACE_ITER, nullptr));
+    bpf_iter_link_info which{};
+    which.task.tid = only_thread;
+    bpf_link_create_opts options{};
+    options.sz = sizeof(options);
+    options.iter_info = &which;
+    options.iter_info_len = sizeof(which);
+    link = Fd(bpf_link_create(loaded_.programs.at(name).get(), 0, BPF_TRACE_ITER, &options));
   }
   if (!link) {
     return fail_errno("cannot attach the task iterator " + name);
@@ -124,23 +144,6 @@ std::map<std::string, std::uint32_t> Programs::verified_instructions() const {
     counts[name] = info_of(program).verified_insns;
   }
   return counts;
-}
-
-// The hooks are attached first, so a pass can only miss what forked from a task it had yet to
-// reach.
-Result<> Programs::adopt(bh_state &state, bool repair_only) {
-  constexpr int most_passes = 8;
-  state.repairing = repair_only ? 1 : 0;
-  for (int pass = 0; pass < most_passes; pass++) {
-    state.adopted = 0;
-    if (auto scanned = scan("scan_adopt"); !scanned) {
-      return fail(scanned.error());
-    }
-    if (std::atomic_ref(state.adopted).load() == 0) {
-      break;
-    }
-  }
-  return {};
 }
 
 int Programs::map_fd(const char *name) const {

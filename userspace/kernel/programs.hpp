@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,6 @@
 #include "base/result.hpp"
 #include "kernel/loader.hpp"
 #include "kernel/pins.hpp"
-
-struct bh_state;
 
 namespace bulkhead::kernel {
 
@@ -23,20 +22,21 @@ public:
       : options_(options), loaded_(std::move(loaded)) {}
 
   // Cgroup programs cover the sockets that are made in the cgroup with that folder, or below it.
+  // This and pin() pass over what they have done before.
   Result<> attach(const std::string &cgroup);
   // Makes them cover another too, for as long as the result is kept.
   [[nodiscard]] std::vector<Fd> lend_to(const std::string &cgroup) const;
   Result<> pin(const Pins &pins);
+  void load_dormant(std::uint64_t kinds) { load_dormant_hooks(loaded_, kinds); }
 
-  // Runs a task iterator once, and returns what it wrote.
-  Result<std::string> scan(const std::string &name);
-
-  // Labels the tasks that are already in sandboxes; or only those whose relatives have labels.
-  Result<> adopt(bh_state &state, bool repair_only);
+  // Runs a task iterator once, and returns what it wrote. It visits every task, or only that
+  // thread.
+  Result<std::string> scan(const std::string &name, std::uint32_t only_thread = 0);
 
   [[nodiscard]] int map_fd(const char *name) const;
-  [[nodiscard]] std::shared_ptr<const Fd> shared_map(const char *name) const {
-    return loaded_.maps.at(name);
+  [[nodiscard]] const auto &inner_shapes() const { return loaded_.inner_shapes; }
+  [[nodiscard]] InnerMaps inner_maps(const std::string &name) const {
+    return {name, loaded_.maps.at(name), loaded_.inner_shapes.at(name)};
   }
   // How often the kernel has skipped a hook to avoid recursion.
   [[nodiscard]] std::uint64_t missed_runs() const;
@@ -58,6 +58,7 @@ private:
   Loaded loaded_;
   std::map<std::string, Fd> links_;
   std::map<std::string, Fd> iterators_;
+  std::set<std::string> pinned_;
 };
 
 } // namespace bulkhead::kernel

@@ -32,7 +32,8 @@ int run_probes(const std::vector<HookStatus> &hooks, const Probing &probing, con
   }
   for (auto hook = hooks.begin(); hook != hooks.end(); ++hook) {
     const auto is_like = [&](const HookStatus &other) {
-      return other.row->caller == probing.caller && other.row->probe == hook->row->probe;
+      return !other.is_dormant && other.row->caller == probing.caller &&
+             other.row->probe == hook->row->probe;
     };
     if (std::ranges::find_if(hooks, is_like) == hook) {
       hook->row->probe(probing);
@@ -107,9 +108,10 @@ Result<bool> run_self_test(const SelfTestOptions &options, std::vector<HookStatu
   }
   for (HookStatus &hook : hooks) {
     bh_probe key{};
-    hook.name.copy(key.hook, sizeof(key.hook) - 1);
+    (hook.leads_to.empty() ? hook.name : std::string{BH_ENTRY_PROBE, static_cast<char>(hook.entry)})
+        .copy(key.hook, sizeof(key.hook) - 1);
     std::uint8_t answer = 0;
-    if (hook.failure.empty() && bpf_map_lookup_elem(options.answers_fd, &key, &answer) != 0) {
+    if (hook.is_live() && bpf_map_lookup_elem(options.answers_fd, &key, &answer) != 0) {
       hook.failure = "attached, but its self-test event did not come back";
     }
   }

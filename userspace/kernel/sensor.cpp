@@ -1,10 +1,14 @@
 #include "kernel/sensor.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstring>
 
 #include <bpf/bpf.h>
+#include <spdlog/spdlog.h>
 
 #include "base/clock.hpp"
 #include "base/hash.hpp"
@@ -37,12 +41,8 @@ bool has_flag(bh_sandbox *slot, std::uint64_t flag) {
 } // namespace
 
 Sensor::Sensor(KernelHalf half)
-    : programs_(std::move(half.programs)), state_(std::move(half.state)),
-      slots_(std::move(half.slots)), banks_(std::move(half.banks)),
-      stream_(std::make_unique<Stream>(state_[0], std::span(slots_.get(), BH_MAX_SANDBOXES))),
-      ring_(std::move(half.ring)), inline_failure_(std::move(half.inline_failure)),
-      predecessor_(std::move(half.predecessor)),
-      knowledge_(programs_->map_fd("known_paths"), programs_->map_fd("grants"), state_[0]) {}
+    : half_(std::move(half)), state_(half_.state[0]), stream_(state_, *half_.room->slots()),
+      knowledge_(half_.room->tiers("known_paths"), half_.programs->map_fd("grants"), state_) {}
 
 Result<std::unique_ptr<Sensor>> Sensor::start(const SensorOptions &options,
                                               const CompiledPolicy &policy) {
@@ -55,9 +55,9 @@ Result<std::unique_ptr<Sensor>> Sensor::start(const SensorOptions &options,
 
 std::vector<std::string> Sensor::not_covered() const {
   std::vector<std::string> gaps = limits_of(hook_set());
-  if (!programs_->module_refusal().empty()) {
+  if (!half_.programs->module_refusal().empty()) {
     gaps.push_back("with kernel preemption a gate can be skipped (hook " +
-                   programs_->module_refusal() + ")");
+                   half_.programs->module_refusal() + ")");
   }
   for (const HookStatus &hook : hooks()) {
     if (!hook.failure.empty()) {
@@ -68,32 +68,46 @@ std::vector<std::string> Sensor::not_covered() const {
 }
 
 int Sensor::fd() const {
-  return programs_->map_fd("events");
+  return half_.programs->map_fd("events");
 }
 
 void Sensor::set_dozing(bool dozing) {
-  std::atomic_ref(state_[0].dozing).store(dozing ? 1 : 0);
+  std::atomic_ref(state_.dozing).store(dozing ? 1 : 0);
 }
 
 bool Sensor::drain(const RecordSink &sink) {
-  const Ring::Messages held = ring_->take_held();
+  const Ring::Messages held = half_.ring->take_held();
   for (const auto &message : held) {
-    stream_->look_ahead(message);
+    stream_.look_ahead(message);
   }
   for (const auto &message : held) {
-    stream_->accept(message, sink);
+    stream_.accept(message, sink);
   }
   const std::uint64_t began_ns = read_clock_ns();
-  const bool emptied = ring_->drain([&](auto message) { stream_->accept(message, sink); });
+  const bool emptied = half_.ring->drain([&](auto message) { stream_.accept(message, sink); });
   if (emptied) {
-    stream_->catch_up(began_ns, sink);
+    stream_.catch_up(began_ns, sink);
   }
+  provide_room(sink);
   return emptied;
+}
+
+void Sensor::provide_room(const RecordSink &sink) {
+  const bool ran_out =
+      std::atomic_ref(state_.lost[BH_LOST_SLOT]).load() != 0 && half_.room->can_grow();
+  needs_adoption_ |= ran_out; // which makes the room that they need
+  if (has_failed_to_grow_) {
+    return;
+  }
+  if (const Result<> grown = half_.room->provide_for(stream_.live_sandboxes()); !grown) {
+    has_failed_to_grow_ = true;
+    report_loss(sink, read_clock_ns(), 1, "additions of room for sandboxes", grown.error().message);
+  }
 }
 
 // A trampoline skips a program that is already running on that CPU, which preemption can cause.
 void Sensor::collect_missed_runs(std::uint64_t now_ns, const RecordSink &sink) {
-  const std::uint64_t missed = programs_->missed_runs();
+  const std::uint64_t missed = half_.programs->missed_runs();
   if (missed > missed_runs_) {
     report_loss(sink, now_ns, missed - missed_runs_, "hook runs, by any process of the host",
                 "the kernel skipped a hook that was already running on that CPU");
@@ -103,7 +117,8 @@ void Sensor::collect_missed_runs(std::uint64_t now_ns, const RecordSink &sink) {
 }
 
 void Sensor::collect(std::uint64_t now_ns, const RecordSink &sink) {
-  stream_->collect(now_ns, sink);
+  provide_room(sink);
+  stream_.collect(now_ns, sink);
   if (now_ns - last_misses_ns_ >= 10 * BH_NS_PER_SECOND) {
     collect_missed_runs(now_ns, sink);
   }
@@ -111,21 +126,20 @@ void Sensor::collect(std::uint64_t now_ns, const RecordSink &sink) {
     return;
   }
   // Linux 7 may preempt a tracepoint's program too, and a task then goes without its label.
-  const std::uint64_t missed = programs_->missed_entries();
+  const std::uint64_t missed = half_.programs->missed_entries();
   needs_adoption_ |= std::exchange(missed_entries_, missed) != missed;
-  const bool repair = std::atomic_ref(state_[0].rescans_wanted).exchange(0) != 0;
-  if (stream_->take_need_for_restating() || repair || needs_adoption_) {
+  const bool repair = std::atomic_ref(state_.rescans_wanted).exchange(0) != 0;
+  if (stream_.take_need_for_restating() || repair || needs_adoption_) {
     last_scan_ns_ = now_ns;
-    if (auto scanned = programs_->adopt(state_[0], !std::exchange(needs_adoption_, false));
-        !scanned) {
+    if (auto scanned = adopt_tasks(half_, !std::exchange(needs_adoption_, false)); !scanned) {
       report_loss(sink, now_ns, 1, "scans for unlabelled tasks", scanned.error().message);
     }
   }
 }
 
 void Sensor::relieve_predecessor(const RecordSink &sink) {
-  if (const std::optional<Predecessor> old = std::exchange(predecessor_, std::nullopt)) {
-    drop_earlier_programs(old->pins, programs_->options().instance, old->is_replaced);
+  if (const std::optional<Predecessor> old = std::exchange(half_.predecessor, std::nullopt)) {
+    drop_earlier_programs(old->pins, half_.programs->options().instance, old->is_replaced);
     if (old->unread != 0) {
       report_loss(sink, read_clock_ns(), old->unread, "kernel messages",
                   "they were queued by an earlier version, whose format is another");
@@ -134,16 +148,19 @@ void Sensor::relieve_predecessor(const RecordSink &sink) {
 }
 
 void Sensor::switch_policy() {
-  banks_->flip();
+  if (auto woken = wake_hooks_for(state_.policies[(state_.bank + 1) % 2], half_); !woken) {
+    spdlog::error("{}", woken.error().message);
+  }
+  half_.banks->flip();
   needs_adoption_ = true; // it may select more cgroups
 }
 
 void Sensor::assign(std::uint64_t id, std::uint32_t profile_index, bool dismissed, bool unsure) {
-  const std::uint64_t bank = state_[0].bank * BH_ASSIGNMENT_BANK;
+  const std::uint64_t bank = state_.bank * BH_ASSIGNMENT_BANK;
   const auto before =
-      change_assignment(stream_->slot_of(id), id, [&](std::uint64_t word) -> std::uint64_t {
+      change_assignment(stream_.slot_of(id), id, [&](std::uint64_t word) -> std::uint64_t {
         // The choice was made for what the sandbox no longer is. Another follows with the news.
-        if (stream_->is_behind_on(id)) {
+        if (stream_.is_behind_on(id)) {
           return (word & BH_ASSIGNMENT_BANK) == bank ? word : bh_left_behind(word);
         }
         return (id << BH_ASSIGNMENT_ID_SHIFT) | (word & BH_ASSIGNMENT_DOOMED) |
@@ -155,13 +172,13 @@ void Sensor::assign(std::uint64_t id, std::uint32_t profile_index, bool dismisse
 }
 
 void Sensor::set_keys(std::uint64_t id, const std::vector<std::uint64_t> &given) {
-  const int map = programs_->map_fd("sandbox_keys");
+  const Tiers &map = half_.room->tiers("sandbox_keys");
   std::vector<std::uint64_t> keys;
   for (const std::uint64_t key : given) {
     const std::uint8_t present = 1;
     keys.push_back(bh_mix(key, id));
     // If the map is full the engine still reports the act, as not enforced.
-    if (bpf_map_update_elem(map, &keys.back(), &present, BPF_ANY) != 0) {
+    if (!map.put(keys.back(), &present)) {
       break;
     }
   }
@@ -169,7 +186,7 @@ void Sensor::set_keys(std::uint64_t id, const std::vector<std::uint64_t> &given)
     std::ranges::reverse(old.mapped());
     for (const std::uint64_t key : old.mapped()) {
       if (std::ranges::find(keys, key) == keys.end()) {
-        bpf_map_delete_elem(map, &key);
+        map.drop(key);
       }
     }
   }
@@ -179,34 +196,48 @@ void Sensor::set_keys(std::uint64_t id, const std::vector<std::uint64_t> &given)
 }
 
 pb::Totals Sensor::totals(std::uint64_t id) const {
-  const bh_sandbox *slot = stream_->slot_of(id);
+  const bh_sandbox *slot = stream_.slot_of(id);
   return slot == nullptr ? pb::Totals() : decode_totals(slot->totals);
 }
 
+std::optional<std::vector<std::uint64_t>> Sensor::have_run() {
+  if (!half_.programs->scan("scan_activity", getpid())) {
+    return std::nullopt;
+  }
+  const Slots &slots = *half_.room->slots();
+  std::vector<std::uint64_t> ids;
+  for (std::uint32_t first = 0; first < slots.size(); first += 64) {
+    for (auto word = std::exchange(state_.have_run[first / 64], 0); word != 0; word &= word - 1) {
+      ids.push_back(std::atomic_ref(slots[first + std::countr_zero(word)].id).load());
+    }
+  }
+  return ids;
+}
+
 std::vector<std::uint64_t> Sensor::doomed() const {
-  if (std::atomic_ref(state_[0].doomed).load() == 0) {
+  if (std::atomic_ref(state_.doomed).load() == 0) {
     return {};
   }
-  std::vector<std::uint64_t> ids = stream_->ids();
+  std::vector<std::uint64_t> ids = stream_.ids();
   std::erase_if(
-      ids, [&](std::uint64_t id) { return !has_flag(stream_->slot_of(id), BH_ASSIGNMENT_DOOMED); });
+      ids, [&](std::uint64_t id) { return !has_flag(stream_.slot_of(id), BH_ASSIGNMENT_DOOMED); });
   return ids;
 }
 
 std::uint64_t Sensor::blocks() const {
-  return std::atomic_ref(state_[0].blocks).load();
+  return std::atomic_ref(state_.blocks).load();
 }
 
 std::uint64_t Sensor::kills() const {
-  return std::atomic_ref(state_[0].kills).load();
+  return std::atomic_ref(state_.kills).load();
 }
 
 bool Sensor::take_lost_moves() {
-  return std::atomic_ref(state_[0].moves_lost).exchange(0) != 0;
+  return std::atomic_ref(state_.moves_lost).exchange(0) != 0;
 }
 
 Result<std::vector<Task>> Sensor::tasks() {
-  const auto rows = programs_->scan("scan_census");
+  const auto rows = half_.programs->scan("scan_census");
   if (!rows) {
     return fail(rows.error());
   }
@@ -231,7 +262,7 @@ Result<std::vector<Task>> Sensor::tasks() {
 
 std::optional<bh_label> Sensor::label_of(int pidfd) const {
   bh_label label{};
-  if (bpf_map_lookup_elem(programs_->map_fd("labels"), &pidfd, &label) == 0) {
+  if (bpf_map_lookup_elem(half_.programs->map_fd("labels"), &pidfd, &label) == 0) {
     return label;
   }
   return errno == ENOENT ? std::optional(bh_label{}) : std::nullopt;
@@ -245,26 +276,26 @@ std::optional<std::uint64_t> Sensor::sandbox_of(int pidfd) const {
 bool Sensor::is_sandboxed(int pidfd) const {
   const auto label = label_of(pidfd);
   return !label || (label->sandbox_id != 0 &&
-                    !has_flag(&slots_[label->slot % BH_MAX_SANDBOXES], BH_ASSIGNMENT_DISMISSED));
+                    !has_flag(&(*half_.room->slots())[label->slot], BH_ASSIGNMENT_DISMISSED));
 }
 
 bool Sensor::is_alive(std::uint64_t id) const {
-  return stream_->slot_of(id) != nullptr;
+  return stream_.slot_of(id) != nullptr;
 }
 
 bool Sensor::doom(std::uint64_t id, bool capped) {
-  bh_sandbox *slot = stream_->slot_of(id);
+  bh_sandbox *slot = stream_.slot_of(id);
   if (slot == nullptr || has_flag(slot, BH_ASSIGNMENT_DOOMED)) {
     return true;
   }
   if (capped &&
-      bh_take_kill(&state_[0], programs_->options().kills_per_minute, read_clock_ns()) == 0) {
+      bh_take_kill(&state_, half_.programs->options().kills_per_minute, read_clock_ns()) == 0) {
     return false;
   }
   const auto before =
       change_assignment(slot, id, [](std::uint64_t word) { return word | BH_ASSIGNMENT_DOOMED; });
   if (before && (*before & BH_ASSIGNMENT_DOOMED) == 0) {
-    std::atomic_ref(state_[0].doomed)++;
+    std::atomic_ref(state_.doomed)++;
   }
   return true;
 }

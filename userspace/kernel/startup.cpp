@@ -1,6 +1,5 @@
 #include "kernel/startup.hpp"
 
-#include <malloc.h>
 #include <sys/random.h>
 
 #include <algorithm>
@@ -24,12 +23,10 @@ std::uint64_t random_word() {
 
 Result<> prepare_state(KernelHalf &half) {
   auto state = map_array<bh_state>(half.programs->map_fd("state"), 1);
-  auto slots = map_array<bh_sandbox>(half.programs->map_fd("sandboxes"), BH_MAX_SANDBOXES);
-  if (!state || !slots) {
-    return fail(state ? slots.error() : state.error());
+  if (!state) {
+    return fail(state.error());
   }
   half.state = std::move(*state);
-  half.slots = std::move(*slots);
   bh_state &now = half.state[0];
   now.wall_clock_ns = read_clock_ns(CLOCK_REALTIME) - read_clock_ns();
   if (!half.programs->took_over()) {
@@ -42,17 +39,15 @@ Result<> prepare_state(KernelHalf &half) {
     now.seed = random_word();
     // Fewer than one id is used each microsecond, so a later start never repeats one.
     now.next_id = read_clock_ns() / 1000;
-    for (std::uint32_t slot = 0; slot < BH_MAX_SANDBOXES; slot++) {
-      if (bpf_map_update_elem(half.programs->map_fd("free_slots"), nullptr, &slot, 0) != 0) {
-        return fail_errno("cannot fill the list of free sandbox slots");
-      }
-    }
   }
-  auto banks = Banks::open(half.programs->shared_map("policies"), half.state, half.slots);
-  if (!banks) {
-    return fail(banks.error());
+  auto room = Room::open(*half.programs, now);
+  if (!room) {
+    return fail(room.error());
   }
-  half.banks = std::move(*banks);
+  half.room = std::move(*room);
+  half.banks =
+      std::make_shared<Banks>(half.programs->inner_maps("profiles"),
+                              half.programs->inner_maps("tables"), half.state, half.room->slots());
   auto ring = Ring::open(half.programs->map_fd("events"));
   if (!ring) {
     return fail(ring.error());
@@ -61,7 +56,11 @@ Result<> prepare_state(KernelHalf &half) {
   return {};
 }
 
-Result<> self_test(Programs &programs, const SensorOptions &options) {
+Result<> self_test(KernelHalf &half) {
+  Programs &programs = *half.programs;
+  const SensorOptions &options = half.options;
+  const std::atomic_ref probing(half.state[0].probing);
+  probing = 1;
   // Its process is the sensor's child, which may be outside the scope.
   const std::vector<Fd> links =
       options.scope_level != 0 ? programs.lend_to(options.own_cgroup) : std::vector<Fd>();
@@ -69,6 +68,7 @@ Result<> self_test(Programs &programs, const SensorOptions &options) {
       {programs.map_fd("labels"), programs.map_fd("probe_answers"), programs.options().instance,
        options.state_dir, options.own_cgroup + "/cgroup.procs"},
       programs.hooks());
+  probing = 0;
   if (!gates_deny) {
     return fail(gates_deny.error());
   }
@@ -98,7 +98,7 @@ Result<> take_charge(KernelHalf &half) {
   half.banks->flip();
   const std::uint32_t previous = in_charge.exchange(half.programs->options().instance);
   half.ring->hold(); // makes room for the descriptions
-  Result<> adopted = half.programs->adopt(half.state[0], false);
+  Result<> adopted = adopt_tasks(half, false);
   if (!adopted) {
     in_charge.store(previous);
     half.banks->flip();
@@ -121,6 +121,7 @@ std::uint64_t count_unread(const Pins &pins) {
 
 Result<> bring_up(KernelHalf &half, HookSet set, const SensorOptions &options,
                   const CompiledPolicy &policy) {
+  half.options = options;
   const Pins pins(options.state_dir);
   const auto instance = static_cast<std::uint32_t>(random_word() | 1);
   const LoadOptions wanted{set,
@@ -130,7 +131,9 @@ Result<> bring_up(KernelHalf &half, HookSet set, const SensorOptions &options,
                            options.scope_id,
                            options.scope_level,
                            options.kills_per_minute,
-                           options.dry_run};
+                           options.dry_run,
+                           options.every_hook ? UINT64_MAX
+                                              : (options.dry_run ? 0 : policy.head.enforced_kinds)};
   auto loaded = load_programs(wanted, pins);
   if (!loaded) {
     return fail(loaded.error());
@@ -139,7 +142,7 @@ Result<> bring_up(KernelHalf &half, HookSet set, const SensorOptions &options,
   half.programs = std::make_unique<Programs>(wanted, std::move(*loaded));
   Result<> ready = prepare_state(half);
   ready = ready ? half.programs->attach(options.scope_cgroup) : ready;
-  ready = ready ? self_test(*half.programs, options) : ready;
+  ready = ready ? self_test(half) : ready;
   ready = ready ? half.banks->stage(policy) : ready;
   ready = ready && options.persist ? half.programs->pin(pins) : ready;
   ready = ready ? take_charge(half) : ready;
@@ -157,6 +160,52 @@ Result<> bring_up(KernelHalf &half, HookSet set, const SensorOptions &options,
 
 } // namespace
 
+// The hooks are attached first, so a pass can only miss what forked from a task it had yet to
+// reach. One that runs out of slots, or of room in the ring, has lost nothing: the next goes on.
+Result<> adopt_tasks(KernelHalf &half, bool repair_only) {
+  constexpr int most_passes = 8;
+  bh_state &state = half.state[0];
+  const std::atomic_ref unslotted(state.lost[BH_LOST_SLOT]);
+  const std::atomic_ref untold(state.lost[BH_LOST_LIFECYCLE]);
+  state.repairing = repair_only ? 1 : 0;
+  for (int pass = 0, extra = 0; pass < most_passes + extra; pass++) {
+    state.adopted = 0;
+    const std::uint64_t unslotted_before = unslotted;
+    const std::uint64_t untold_before = untold;
+    if (auto scanned = half.programs->scan("scan_adopt"); !scanned) {
+      return fail(scanned.error());
+    }
+    const bool needs_slots = unslotted != unslotted_before && half.room->can_grow();
+    if (needs_slots) {
+      if (Result<> grown = half.room->provide_for(2 * std::size_t{state.slots}); !grown) {
+        return grown;
+      }
+      unslotted = unslotted_before;
+    }
+    if (needs_slots || (untold != untold_before && extra < BH_MAX_SANDBOXES / BH_CHUNK_SLOTS)) {
+      untold = untold_before;
+      half.ring->hold();
+      extra++;
+    } else if (std::atomic_ref(state.adopted).load() == 0) {
+      break;
+    }
+  }
+  return {};
+}
+
+Result<> wake_hooks_for(const bh_policy_head &policy, KernelHalf &half) {
+  Programs &programs = *half.programs;
+  if (half.options.dry_run || std::ranges::none_of(programs.hooks(), [&](const HookStatus &hook) {
+        return hook.wakes_for(policy.enforced_kinds);
+      })) {
+    return {};
+  }
+  programs.load_dormant(policy.enforced_kinds);
+  Result<> ready = programs.attach(half.options.scope_cgroup);
+  ready = ready && half.options.persist ? programs.pin(Pins(half.options.state_dir)) : ready;
+  return ready ? self_test(half) : ready;
+}
+
 void drop_earlier_programs(const Pins &pins, std::uint32_t instance, bool are_replaced) {
   const Result<> dropped =
       are_replaced ? pins.drop_all_but(instance) : (pins.exist() ? pins.release() : Result<>());
@@ -168,14 +217,14 @@ void drop_earlier_programs(const Pins &pins, std::uint32_t instance, bool are_re
 std::vector<std::uint64_t> persisted_profiles(const std::string &state_dir) {
   const Pins pins(state_dir);
   const auto state = map_array<bh_state>(Fd(bpf_obj_get((pins.maps() / "state").c_str())).get(), 1);
-  const auto banks =
-      map_array<bh_policy>(Fd(bpf_obj_get((pins.maps() / "policies").c_str())).get(), 2);
+  const InnerMaps banks{"profiles",
+                        std::make_shared<Fd>(bpf_obj_get((pins.maps() / "profiles").c_str()))};
+  const Fd profiles = state ? banks.get((*state)[0].bank % 2) : Fd();
   std::vector<std::uint64_t> names;
-  if (state && banks) {
-    const bh_policy_head &head = (*banks)[(*state)[0].bank % 2].head;
-    for (std::size_t i = 0; i < std::min<std::size_t>(head.columns, BH_MAX_PROFILES); i++) {
-      names.push_back(head.profiles[i].name_hash);
-    }
+  bh_profile profile{};
+  for (std::uint32_t index = 0; bpf_map_lookup_elem(profiles.get(), &index, &profile) == 0;
+       index++) {
+    names.push_back(profile.name_hash);
   }
   return names;
 }
@@ -201,7 +250,6 @@ Result<KernelHalf> start_kernel_half(const SensorOptions &options, const Compile
   if (!started) {
     return fail(started.error());
   }
-  malloc_trim(0); // the kernel's BTF and the verifier's inputs
   return half;
 }
 

@@ -11,6 +11,7 @@
 #include "kernel/mapping.hpp"
 #include "kernel/programs.hpp"
 #include "kernel/ring.hpp"
+#include "kernel/room.hpp"
 
 namespace bulkhead::kernel {
 
@@ -26,6 +27,7 @@ struct SensorOptions {
   bool seccomp_hook = true;
   bool dry_run = false;
   bool persist = false;
+  bool every_hook = false; // also those that the policy does not need
 };
 
 // The profile indexes in use by a sensor that persists in `state_dir`, for policy::load().
@@ -42,14 +44,21 @@ struct Predecessor {
 void drop_earlier_programs(const Pins &pins, std::uint32_t instance, bool are_replaced);
 
 struct KernelHalf {
+  SensorOptions options;
   std::unique_ptr<Programs> programs;
   Mapping<bh_state> state;
-  Mapping<bh_sandbox> slots;
+  std::unique_ptr<Room> room;
   std::shared_ptr<Banks> banks;
   std::unique_ptr<Ring> ring;
   std::string inline_failure; // why `auto` passed over the inline set
   std::optional<Predecessor> predecessor;
 };
+
+// Labels the tasks that are already in sandboxes; or only those whose relatives have labels.
+Result<> adopt_tasks(KernelHalf &half, bool repair_only);
+
+// Brings up the dormant hooks, if the policy needs them. One that does not work gets its failure.
+Result<> wake_hooks_for(const bh_policy_head &policy, KernelHalf &half);
 
 // Attaches the best hook set that passes its self-test, then adopts the running sandboxes.
 Result<KernelHalf> start_kernel_half(const SensorOptions &options, const CompiledPolicy &policy);

@@ -26,7 +26,7 @@ constexpr const char *no_room = "the sandbox used up its allowance, or the ring 
 constexpr std::array<std::pair<const char *, const char *>, BH_LOSSES> lost_in_kernel = {{
     {"operations", "no working memory was free in the kernel"},
     {"label updates", "task storage was busy or full; a scan repairs it"},
-    {"sandboxes", "too many are running, so these are not watched"},
+    {"sandboxes", "too many are running or started at once; they are watched once there is room"},
     {"sandbox changes", "the ring buffer was full; a scan repairs it"},
     {"namespace owners",
      "a sandbox made more than its share; nothing is killed on what is missing"},
@@ -287,9 +287,9 @@ void Stream::collect_all_lost_events(std::uint64_t now_ns, const RecordSink &sin
   }
   // Of sandboxes that were never heard of.
   std::array<std::uint64_t, BH_LOST_COUNTS> counts{};
-  for (bh_sandbox &slot : slots_) {
+  for (std::uint32_t slot = 0; slot < slots_.size(); slot++) {
     for (std::size_t kind = 0; kind < BH_LOST_COUNTS; kind++) {
-      counts[kind] += take(slot.lost[kind]);
+      counts[kind] += take(slots_[slot].lost[kind]);
     }
   }
   for (std::size_t kind = 0; kind < BH_LOST_COUNTS; kind++) {

@@ -11,13 +11,14 @@
 
 #include "abi/wire.h"
 #include "kernel/outcomes.hpp"
+#include "kernel/slots.hpp"
 #include "schema/record.pb.h"
 
 namespace bulkhead::kernel {
 
 class Stream {
 public:
-  Stream(bh_state &state, std::span<bh_sandbox> slots) : state_(state), slots_(slots) {}
+  Stream(bh_state &state, const Slots &slots) : state_(state), slots_(slots) {}
 
   // Remembers a sandbox's description from a message that is not yet due. After a restart, events
   // wait in the ring from before their sandbox was described again.
@@ -40,6 +41,7 @@ public:
   // Whether it has turned out to be a container, and the record of that is still to come.
   [[nodiscard]] bool is_behind_on(std::uint64_t id) const;
   [[nodiscard]] std::vector<std::uint64_t> ids() const;
+  [[nodiscard]] std::size_t live_sandboxes() const { return known_.size(); }
   std::vector<bh_notice> take_notices() { return std::exchange(notices_, {}); }
 
 private:
@@ -70,7 +72,7 @@ private:
   void collect_inherited_repeats(std::uint64_t now_ns, const RecordSink &sink);
 
   bh_state &state_;
-  std::span<bh_sandbox> slots_;
+  const Slots &slots_;
   pb::Record record_;
   Outcomes outcomes_;
   std::vector<bh_notice> notices_;

@@ -1,3 +1,3 @@
 folder(
   SOURCES address.cpp condition.cpp glob.cpp
-  USES base schema re2)
+  USES abi base schema re2)

@@ -113,9 +113,12 @@ std::optional<NamedEndpoint> parse_named_endpoint(std::string_view text) {
 }
 
 std::optional<NamedEndpoint> name_in(std::string_view entry) {
-  return entry == loopback_entry || entry.starts_with("unix:") || parse_endpoint(entry)
-             ? std::nullopt
-             : parse_named_endpoint(entry);
+  if (entry == loopback_entry || entry.starts_with("unix:") || parse_endpoint(entry)) {
+    return std::nullopt;
+  }
+  const std::string_view name = entry.substr(0, entry.find(':'));
+  const auto ports = parse_endpoint("*" + std::string(entry.substr(name.size())));
+  return ports ? std::optional(NamedEndpoint{std::string(name), *ports}) : std::nullopt;
 }
 
 bool has_names(const std::vector<std::string> &entries) {

@@ -36,18 +36,19 @@ std::optional<ByteSet> read_class(std::string_view glob, std::size_t &at) {
   return (negated ? ~bytes : bytes) & within_level();
 }
 
-std::optional<char> only_byte(const Token &token) {
-  if (token.kind != Token::Kind::one || token.bytes.count() != 1) {
-    return std::nullopt;
-  }
-  std::size_t byte = 0;
-  while (!token.bytes[byte]) {
-    ++byte;
-  }
-  return static_cast<char>(byte);
+std::optional<char> literal_of(const Token &token) {
+  const auto byte = token.kind == Token::Kind::one ? only_byte(token.bytes) : std::nullopt;
+  return byte ? std::optional(static_cast<char>(*byte)) : std::nullopt;
 }
 
 } // namespace
+
+std::optional<std::uint8_t> only_byte(const ByteSet &bytes) {
+  const std::size_t first = bytes._Find_first();
+  return first < bytes.size() && bytes._Find_next(first) == bytes.size()
+             ? std::optional<std::uint8_t>(first)
+             : std::nullopt;
+}
 
 Token one_of(std::string_view bytes) {
   Token token;
@@ -67,6 +68,7 @@ Token any_run() {
 
 Pattern literal_pattern(std::string_view text) {
   Pattern pattern;
+  pattern.reserve(text.size());
   for (std::size_t i = 0; i < text.size(); ++i) {
     pattern.push_back(one_of(text.substr(i, 1)));
   }
@@ -80,6 +82,7 @@ Pattern operator+(Pattern left, const Pattern &right) {
 
 Pattern glob_pattern(std::string_view glob) {
   Pattern pattern;
+  pattern.reserve(glob.size());
   for (std::size_t at = 0; at < glob.size(); ++at) {
     const std::string_view rest = glob.substr(at);
     if (rest.starts_with("**/") && (at == 0 || glob[at - 1] == '/')) {
@@ -125,7 +128,7 @@ std::string longest_literal(std::string_view glob) {
   std::string longest;
   std::string run;
   for (const Token &token : glob_pattern(glob.substr(0, max_pattern_bytes))) {
-    const std::optional<char> byte = only_byte(token);
+    const std::optional<char> byte = literal_of(token);
     run = byte ? std::move(run) + *byte : "";
     if (run.size() >= longest.size()) {
       longest = run;
@@ -138,11 +141,11 @@ Glob::Glob(std::string_view glob) {
   const Pattern pattern = glob_pattern(glob.substr(0, max_pattern_bytes));
   auto first = pattern.begin();
   auto last = pattern.end();
-  for (; first != last && only_byte(*first); ++first) {
-    prefix_ += *only_byte(*first);
+  for (; first != last && literal_of(*first); ++first) {
+    prefix_ += *literal_of(*first);
   }
-  for (; first != last && only_byte(last[-1]); --last) {
-    suffix_ += *only_byte(last[-1]);
+  for (; first != last && literal_of(last[-1]); --last) {
+    suffix_ += *literal_of(last[-1]);
   }
   std::ranges::reverse(suffix_);
   middle_.assign(first, last);

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ struct Token {
 };
 
 using Pattern = std::vector<Token>;
+
+// If it has exactly one.
+std::optional<std::uint8_t> only_byte(const ByteSet &bytes);
 
 Token one_of(std::string_view bytes);
 Token any_byte();

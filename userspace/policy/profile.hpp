@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "abi/vocabulary.h"
 #include "schema/finding.hpp"
 #include "schema/words.hpp"
 
@@ -81,13 +82,19 @@ struct Selector {
     return !image.empty() || !container.empty() || !labels.empty() || !pod.empty() ||
            !pod_namespace.empty();
   }
+
+  // Of the cgroups that it matches, whatever runs in them.
+  [[nodiscard]] bool makes_sandboxes() const {
+    return !cgroup.empty() && program.empty() && !needs_metadata() &&
+           (runtimes == 0 || has_bit(runtimes, BH_RUNTIME_NONE));
+  }
 };
 
 struct Profile {
   std::string name;
   std::string purpose;
   std::string where;       // file:line
-  std::uint32_t index = 0; // its column in the compiled tables
+  std::uint32_t index = 0; // what the kernel half knows it by
   bool supervisor = false;
   bool dry_run = false;
   // It has `extends` or `match.program`, so it was written with the agent rules in mind.

@@ -9,6 +9,9 @@ namespace bulkhead::policy {
 // rise.
 using Work = std::uint64_t;
 inline constexpr Work max_work = 750'000'000;
+// A large policy may take more.
+inline constexpr Work work_per_byte = 1000;
+inline constexpr Work work_per_profile = 1'500'000;
 inline constexpr Work glob_work_per_byte = 100; // of making a Glob
 
 } // namespace bulkhead::policy

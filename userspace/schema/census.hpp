@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ struct Census {
   std::function<Result<std::vector<Task>>()> tasks;
   // CPU time and writes count only the tasks that have exited. Costs no system call.
   std::function<pb::Totals(std::uint64_t sandbox_id)> totals;
+  // The sandboxes whose cgroups have used CPU time since the last call, as far as a read of
+  // cpu.stat above them has brought that up to date. Nothing if that cannot be told.
+  std::function<std::optional<std::vector<std::uint64_t>>()> have_run;
 };
 
 } // namespace bulkhead

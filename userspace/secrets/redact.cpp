@@ -98,7 +98,10 @@ void redact(pb::Process &process) {
 }
 
 void Redactor::redact(pb::Process &process) {
-  Clean &clean = by_pid_[process.pid() % by_pid_.size()];
+  if (process.args().empty()) {
+    return;
+  }
+  Clean &clean = by_last_[std::hash<std::string>()(*process.args().rbegin()) % by_last_.size()];
   if (clean.cut == process.args_cut() && std::ranges::equal(clean.arguments, process.args())) {
     return;
   }

@@ -17,7 +17,7 @@ void redact(pb::Process &process);
 // `cut`: the last argument may be a part.
 void redact_arguments(std::vector<std::string> &arguments, bool cut = false);
 
-// For a stream of events, in which a process repeats its arguments: it knows the last few that held
+// For a stream of events, in which the same arguments recur: it knows the last few that held
 // no secret.
 class Redactor {
 public:
@@ -28,7 +28,7 @@ private:
     std::vector<std::string> arguments;
     bool cut = false;
   };
-  std::array<Clean, 16> by_pid_;
+  std::array<Clean, 16> by_last_; // by a hash of the last argument
 };
 
 } // namespace bulkhead::secrets

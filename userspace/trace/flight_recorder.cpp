@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "abi/wire.h"
 #include "schema/fields.hpp"
 #include "trace/incident.hpp"
 #include "trace/incident_store.hpp"
@@ -25,7 +26,7 @@ constexpr std::size_t pool_shares = 4;
 // Leftovers and late names are reported after a sandbox's end.
 constexpr std::uint64_t linger_ns = 10 * second_ns;
 constexpr std::size_t max_lingering = 256;
-constexpr std::size_t max_histories = 8192;
+constexpr std::size_t max_histories = 2 * BH_MAX_SANDBOXES;
 constexpr std::size_t max_incident_bytes = 2 << 20;
 // Later alerts of one incident reach its file at the next tick.
 constexpr unsigned alerts_flushed_at_once = 32;

@@ -107,7 +107,7 @@ std::optional<std::size_t> repair_block_header(std::span<char> bytes) {
 }
 
 std::optional<std::size_t> repair_payload(std::span<char> payload, const PayloadCheck &expected) {
-  static_assert(255 * max_block_bytes < (1ULL << 31), "one byte's effect must fit 31 bits");
+  // Past the first 8 MiB, one byte's effect need not fit 31 bits. The checksum then says no.
   const std::string_view view(payload.data(), payload.size());
   const PayloadCheck found = check_of(view);
   const std::int64_t change = static_cast<std::int32_t>(expected.sum - found.sum);

@@ -21,9 +21,9 @@ inline constexpr std::size_t file_header_bytes = 16;
 inline constexpr std::size_t block_header_bytes = 36;
 
 // The limit on a block, compressed or not. Writers aim at the smaller figure.
-inline constexpr std::size_t max_block_bytes = 4 << 20;
+inline constexpr std::size_t max_block_bytes = 32 << 20;
 inline constexpr std::size_t usual_block_bytes = 64 << 10;
-inline constexpr std::size_t max_record_bytes = 3 << 20;
+inline constexpr std::size_t max_record_bytes = 24 << 20;
 
 // A block's payload is a run of length-delimited protobuf fields with these numbers.
 enum class Entry : std::uint8_t {

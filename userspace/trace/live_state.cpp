@@ -1,6 +1,6 @@
 #include "trace/live_state.hpp"
 
-#include "abi/vocabulary.h"
+#include "abi/wire.h"
 #include "trace/format.hpp"
 #include "trace/records.hpp"
 
@@ -8,7 +8,7 @@ namespace bulkhead::trace {
 namespace {
 
 // Twice the kernel's table, so it is reached only if the ends of sandboxes were lost.
-constexpr std::size_t max_restated_sandboxes = 8192;
+constexpr std::size_t max_restated_sandboxes = 2 * BH_MAX_SANDBOXES;
 // Past this a process is not restated; its later events still name it and its parent.
 constexpr std::size_t max_process_bytes_per_sandbox = 64 << 10;
 

@@ -1,5 +1,4 @@
-// What the programs know of arm64: its registers, its two kinds of caller, and the names of its
-// system calls' entry points.
+// What the programs know of arm64: its registers, and its two kinds of caller.
 #ifndef BULKHEAD_ARCH_ARM64_ARCH_H
 #define BULKHEAD_ARCH_ARM64_ARCH_H
 
@@ -18,6 +17,8 @@ struct thread_info { unsigned long flags; };
 #define ARCH_INLINE static inline __attribute__((always_inline, unused))
 
 enum { TIF_32BIT = 22 };
+// A load from a null pointer would be handled as a fault in the task's own memory, which may sleep.
+enum { HAS_SAFE_LOADS = false };
 
 // Only a 32-bit program can make 32-bit calls.
 ARCH_INLINE bool is_compat_call(const struct thread_info *thread) {
@@ -56,18 +57,5 @@ ARCH_INLINE void read_arguments(volatile __u64 *args, const struct pt_regs *regs
   args[0] = regs->regs[0] & bits, args[1] = regs->regs[1] & bits, args[2] = regs->regs[2] & bits;
   args[3] = regs->regs[3] & bits, args[4] = regs->regs[4] & bits, args[5] = regs->regs[5] & bits;
 }
-
-// Calls HOOK(function, program, handler) for each entry point of a system call. Most have one for
-// both kinds of caller.
-#define FOR_EACH_ENTRY(HOOK, call, handler) \
-  HOOK("__arm64_sys_" #call, in_##call, handler) \
-  LISTED_OR(OTHER_ENTRIES_##call, NO_ENTRY)(HOOK, call, handler)
-
-#define NO_ENTRY(HOOK, call, handler)
-#define COMPAT_ENTRY(HOOK, call, handler) HOOK("__arm64_compat_sys_" #call, in_##call##_32, handler)
-
-#define OTHER_ENTRIES_kexec_load ~, COMPAT_ENTRY
-#define OTHER_ENTRIES_open_by_handle_at ~, COMPAT_ENTRY
-#define OTHER_ENTRIES_ptrace ~, COMPAT_ENTRY
 
 #endif

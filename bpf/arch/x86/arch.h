@@ -1,5 +1,4 @@
-// What the programs know of x86-64: its registers, its three kinds of caller, and the names of its
-// system calls' entry points.
+// What the programs know of x86-64: its registers, and its three kinds of caller.
 #ifndef BULKHEAD_ARCH_X86_ARCH_H
 #define BULKHEAD_ARCH_X86_ARCH_H
 
@@ -16,6 +15,8 @@ struct thread_info { __u32 status; };
 #pragma clang attribute pop
 
 #define ARCH_INLINE static inline __attribute__((always_inline, unused))
+
+enum { HAS_SAFE_LOADS = true }; // the kernel checks the address of each
 
 enum { TS_COMPAT = 0x2 };
 
@@ -60,21 +61,5 @@ ARCH_INLINE void read_arguments(volatile __u64 *args, const struct pt_regs *regs
     args[3] = regs->r10, args[4] = regs->r8, args[5] = regs->r9;
   }
 }
-
-// Calls HOOK(function, program, handler) for each entry point of a system call.
-#define FOR_EACH_ENTRY(HOOK, call, handler) \
-  HOOK("__x64_sys_" #call, in_##call, handler) \
-  LISTED_OR(OTHER_ENTRIES_##call, USUAL_ENTRY)(HOOK, call, handler)
-
-#define USUAL_ENTRY(HOOK, call, handler) HOOK("__ia32_sys_" #call, in_##call##_32, handler)
-#define NO_ENTRY(HOOK, call, handler)
-#define COMPAT_ENTRY(HOOK, call, handler) HOOK("__ia32_compat_sys_" #call, in_##call##_32, handler)
-#define COMPAT_ENTRIES(HOOK, call, handler) \
-  COMPAT_ENTRY(HOOK, call, handler) HOOK("__x64_compat_sys_" #call, in_##call##_x32, handler)
-
-#define OTHER_ENTRIES_kexec_file_load ~, NO_ENTRY
-#define OTHER_ENTRIES_kexec_load ~, COMPAT_ENTRIES
-#define OTHER_ENTRIES_open_by_handle_at ~, COMPAT_ENTRY
-#define OTHER_ENTRIES_ptrace ~, COMPAT_ENTRIES
 
 #endif

@@ -236,9 +236,9 @@ INLINE bool result_follows(const struct bh_label *label) {
          (!inline_hooks || family != CAPABILITY_CALL || label->call.id == CALL_perf_event_open);
 }
 
-INLINE bool is_own_check(const u64 *args) {
-  const struct task_struct *task = bpf_get_current_task_btf();
-  return (const struct cred *)args[0] == task->real_cred; // overlayfs and others borrow credentials
+// Overlayfs and others borrow credentials.
+INLINE bool is_own_check(u64 credentials) {
+  return credentials == (u64)READ(current_address(), real_cred);
 }
 
 INLINE bool is_host_level(u32 capability) {
@@ -257,8 +257,7 @@ INLINE bool counts(const struct bh_label *label, u32 capability) {
 }
 
 INLINE int on_check(struct bh_label *label, u32 capability, s32 result) {
-  if (!is_host_level(capability) || load_call(label) == NO_FAMILY || hands_over_code(label) ||
-      !counts(label, capability)) {
+  if (load_call(label) == NO_FAMILY || hands_over_code(label) || !counts(label, capability)) {
     return 0;
   }
   if (result_follows(label) && capability == asked_capability(label)) {
@@ -269,19 +268,20 @@ INLINE int on_check(struct bh_label *label, u32 capability, s32 result) {
   return take_denial(label) ? 0 : judge_capability(label, capability, AFTER, 0, result != 0);
 }
 
-HOOK("tp_btf/cap_capable", tp_capability_check, 0) {
-  return is_own_check(args) ? on_check(label, args[3], (s32)args[4]) : 0;
+HOOK_IF("tp_btf/cap_capable", tp_capability_check, is_host_level(args[3])) {
+  return is_own_check(ARG(0)) ? on_check(label, args[3], (s32)args[4]) : 0;
 }
 
-EXIT_HOOK("security_capable", in_capability_check) {
-  return is_own_check(args) && !(args[3] & CAP_OPT_NOAUDIT) ? on_check(label, args[2], (s32)args[4])
-                                                            : 0;
+#define IS_AUDITED (!(args[3] & CAP_OPT_NOAUDIT))
+
+EXIT_HOOK_IF("security_capable", in_capability_check, IS_AUDITED &&is_host_level(args[2])) {
+  return is_own_check(ARG(0)) ? on_check(label, args[2], (s32)args[4]) : 0;
 }
 
 // setns, mount_setattr and others have no security hook of their own, but all ask for a capability
 // before they act. The saved registers say which call is asking.
-GATE_HOOK("security_capable", in_capability_gate) {
-  if (!is_own_check(args) || (args[3] & CAP_OPT_NOAUDIT)) {
+GATE_HOOK_IF("security_capable", in_capability_gate, IS_AUDITED) {
+  if (!is_own_check(args[0])) {
     return 0;
   }
   const int family = load_call(label);
@@ -304,11 +304,11 @@ GATE_HOOK("security_capable", in_capability_gate) {
     return DENY; // the fall-back for CAP_BPF and CAP_PERFMON
   }
   return is_host_level(capability) && counts(label, capability)
-             ? judge_capability(label, capability, stage, 0, !is_granted(capability, ARG(1)))
+             ? judge_capability(label, capability, stage, 0, !is_granted(capability, args[1]))
              : 0;
 }
 
-GATE_AGAIN("capable", in_capability_gate)
+GATE_AGAIN("capable", in_capability_gate, IS_AUDITED)
 
 // Some programs load with no capability at all.
 GATE_HOOK("security_bpf", in_bpf_gate) {
@@ -352,7 +352,7 @@ EXIT_HOOK("kernel_clone", in_fork_result) {
 PROBE_REPLY(in_unshare);
 SEC("fexit/ksys_unshare") int in_unshare(const u64 *args) {
   struct bh_label *label = CURRENT_LABEL();
-  if (!label || admit(label, &in_unshare_reply) != JUDGE) {
+  if (!label || !admits(label, &in_unshare_reply)) {
     return (s32)args[1] == 0 && in_charge()
                ? note_namespaces(bpf_get_current_task(), label, new_namespaces(args[0]), false) & 0
                : 0;
@@ -364,13 +364,5 @@ SEC("fexit/ksys_unshare") int in_unshare(const u64 *args) {
   }
   return 0;
 }
-
-CALL_EXIT_HOOKS(init_module, on_kernel_call)
-CALL_EXIT_HOOKS(finit_module, on_kernel_call)
-CALL_EXIT_HOOKS(kexec_load, on_kernel_call)
-CALL_EXIT_HOOKS(kexec_file_load, on_kernel_call)
-CALL_EXIT_HOOKS(open_by_handle_at, on_kernel_call)
-CALL_EXIT_HOOKS(bpf, on_kernel_call)
-CALL_EXIT_HOOKS(perf_event_open, on_capability_call)
 
 #endif

@@ -44,7 +44,7 @@ SHARED u32 match_program(struct work *w, const struct bh_label *label, const str
     return marks;
   }
   const u64 key = bh_mix(hash_text(e, which, 0), e->head.sandbox_id);
-  return bpf_map_lookup_elem(&sandbox_keys, &key) ? marks | BH_M_DENIED : marks;
+  return find_entry(&sandbox_keys, &key) ? marks | BH_M_DENIED : marks;
 }
 
 // A workload that rearranges its view cannot rename a denied program that way.
@@ -183,7 +183,7 @@ SHARED int add_new_arguments(struct word_list *list, struct event *e,
   e->has_arguments = 1;
   begin_text(e, BH_T_ARGS);
   struct copying_arguments loop = {list, e};
-  bpf_loop(ARGUMENT_BYTES, argv_step, &loop, 0);
+  LOOP(ARGUMENT_BYTES, argv_step, &loop);
   end_text(e, BH_T_ARGS);
   if (!list->found) {
     mark_cut(e, BH_T_ARGS);
@@ -204,8 +204,8 @@ INLINE enum role role_of(const struct bh_label *label, u64 program) {
 }
 
 INLINE u64 denied_verdicts(const struct event *e) {
-  const struct bh_policy *policy = policy_in(e->assignment);
-  return policy ? profile_in(policy, e->assignment)->denies[BH_EXEC] : 0;
+  const struct bh_profile *profile = profile_in(e->assignment);
+  return profile ? profile->denies[BH_EXEC] : 0;
 }
 
 SHARED int on_exec(struct bh_label *label, u64 address, u32 role, u32 stage) {
@@ -238,9 +238,6 @@ SHARED int on_exec(struct bh_label *label, u64 address, u32 role, u32 stage) {
   }
   if (name != (u64)READ(program, interp)) {
     describe_script(w, label, name);
-  } else if (stage != AFTER) {
-    label->second_place = label->place;
-    label->has_script = 1;
   }
   const u64 by_roles = BH_V_GUARD_OFF | BH_V_SHELL_ON_SOCKET | BH_V_KERNEL_PROBE;
   if (role == WORKLOAD && (stage == AFTER || (denied_verdicts(e) & by_roles))) {
@@ -359,8 +356,8 @@ SHARED bool on_candidate_exec(struct bh_label *label, u64 program) {
 }
 
 INLINE struct bh_label *label_selected(struct bh_label *label, u64 program) {
-  const struct bh_policy *policy = policy_in((u64)state.bank * BH_ASSIGNMENT_BANK);
-  struct work *w = policy && policy->head.selects_programs ? claim_work() : NULL;
+  const struct bh_policy_head *policy = policy_in((u64)state.bank * BH_ASSIGNMENT_BANK);
+  struct work *w = policy->profile_flags & BH_P_BY_PROGRAM ? claim_work() : NULL;
   if (w) {
     struct bh_label *made = &OWN(w, struct selection)->entry.label;
     if (on_host_exec(w, program)) {
@@ -386,7 +383,7 @@ SEC("tp_btf/sched_process_exec") int program_start(const u64 *args) {
     label = label_selected(label, program);
   }
   struct bh_sandbox *box = label ? sandbox_of(label) : NULL;
-  if (!box || admit(label, &program_start_reply) != JUDGE) {
+  if (!box || admit_task(label) != JUDGE) {
     return 0;
   }
   if (!label->is_process) { // a thread that executes becomes the leader
@@ -409,15 +406,25 @@ SEC("tp_btf/sched_process_exec") int program_start(const u64 *args) {
 
 // Runs for a script, and again for its interpreter. One that is itself a script is reported here.
 GATE_HOOK("security_bprm_check", in_exec_gate) {
-  const u64 program = ARG(0);
+  const u64 program = args[0];
   const struct linux_binprm *about = (const struct linux_binprm *)program;
-  const bool is_between = READ(about, filename) != READ(about, interp) &&
-                          (u16)read_word(program + OFFSET(struct linux_binprm, buf)) == WORD("#!");
+  const bool is_first = READ(about, filename) == READ(about, interp);
+  const bool is_between =
+      !is_first && (u16)read_word(program + OFFSET(struct linux_binprm, buf)) == WORD("#!");
+  if (is_first) {
+    label->second_place = place_of_file(READ(about, file));
+    label->has_script = 1;
+  }
+  const struct bh_sandbox *box = sandbox_of(label);
+  if (box && !is_between && label->phase == BH_WORKLOAD && !label->is_wall &&
+      !(flags_of_profile(assignment_of(box)) & BH_P_GATES_EXEC)) {
+    return 0;
+  }
   return on_exec(label, program, role_of(label, program), is_between ? CAN_DENY : GATE);
 }
 
-GATE_HOOK("security_mmap_file", in_load_gate) {
-  return label->is_loader && (args[1] & PROT_EXEC) ? on_load(label, ARG(0), CAN_DENY) : 0;
+GATE_HOOK_IF("security_mmap_file", in_load_gate, args[1] & PROT_EXEC) {
+  return label->is_loader ? on_load(label, args[0], CAN_DENY) : 0;
 }
 
 #endif

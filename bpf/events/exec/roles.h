@@ -80,8 +80,7 @@ static long option_step(u32 index, struct scanning_options *loop) {
     return STOP;
   }
   list->text_limit |= *text_at(e, at) != '-';
-  list->found |= match_from(e, BH_S_AGENT_PROGRAM, list->word, at, e->text_used - at);
-  list->word = e->match.state;
+  list->found |= match_range(e, GO_ON, at, e->text_used - at);
   e->text_used = at;
   return CONTINUE;
 }
@@ -91,13 +90,11 @@ SHARED u32 match_options(struct word_list *list, struct event *e) {
   if (!list || !e) {
     return 0;
   }
-  *text_at(e, e->text_used) = 0;
-  match_range(e, BH_S_AGENT_PROGRAM, e->text_used, 1);
-  list->word = e->match.state;
+  match_byte(e, BH_S_AGENT_PROGRAM, 0);
   list->found = 0;
   list->text_limit = 0;
   struct scanning_options loop = {list, e};
-  bpf_loop(OPTIONS_SCANNED, option_step, &loop, 0);
+  LOOP(OPTIONS_SCANNED, option_step, &loop);
   return list->found;
 }
 

@@ -50,8 +50,7 @@ SHARED int try_program_name(struct selection *own, struct event *e) {
   if (!own || !e) {
     return 0;
   }
-  match_text(e, BH_S_PROGRAM, BH_T_EXE);
-  if (!marks_in_row(e, BH_S_PROGRAM, e->match.row, BH_MAX_PROFILES)) {
+  if (!match_text(e, BH_S_PROGRAM | ONLY_SHARED, BH_T_EXE)) {
     e->text_used = span_of(e, BH_T_EXE)->at;
     return 0;
   }

@@ -28,7 +28,7 @@ SHARED bool replace_brought(struct event *e, u32 old, u32 new) {
     return false;
   }
   e->match.state = 0;
-  bpf_loop(BROUGHT_KEPT, brought_step, &loop, 0);
+  LOOP(BROUGHT_KEPT, brought_step, &loop);
   return e->match.state;
 }
 

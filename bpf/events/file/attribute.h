@@ -128,23 +128,23 @@ SHARED int on_attribute(struct bh_label *label, u64 dentry, u32 operation) {
          DENY;
 }
 
-#define ATTRIBUTE_GATE(function, operation) \
-  GATE_HOOK("security_inode_" #function, in_##function##_gate) { \
-    return on_attribute(label, ARG(1), BH_OP_##operation); \
-  }
+GATE_HOOK("security_inode_setxattr", in_setxattr_gate) {
+  return on_attribute(label, args[1], BH_OP_setxattr);
+}
 
-ATTRIBUTE_GATE(setxattr, setxattr)
-ATTRIBUTE_GATE(removexattr, removexattr)
-ATTRIBUTE_GATE(set_acl, setxattr) // before 6.2 an ACL passes the two above
-ATTRIBUTE_GATE(remove_acl, removexattr)
+GATE_HOOK("security_inode_removexattr", in_removexattr_gate) {
+  return on_attribute(label, args[1], BH_OP_removexattr);
+}
 
-INLINE int judge_ioctl(const u64 *args __attribute__((unused)), struct bh_label *label) {
+// Before 6.2 an ACL passes the two above.
+GATE_ALSO("security_inode_set_acl", in_set_acl_gate, in_setxattr_gate, true)
+GATE_ALSO("security_inode_remove_acl", in_remove_acl_gate, in_removexattr_gate, true)
+
+GATE_HOOK_IF("security_file_ioctl", in_ioctl_gate, ioctl_change(args[1])) {
   load_call(label);
   return label->call.id == CALL_ioctl ? on_ioctl(label, CAN_DENY) & DENY : 0;
 }
 
-PROGRAM("fmod_ret/security_file_ioctl", in_ioctl_gate, !ioctl_change(args[1]), judge_ioctl, -EPERM)
-PROGRAM("fmod_ret/security_file_ioctl_compat", in_ioctl_gate_32, !ioctl_change(args[1]),
-        judge_ioctl, -EPERM)
+GATE_ALSO("security_file_ioctl_compat", in_ioctl_gate_32, in_ioctl_gate, ioctl_change(args[1]))
 
 #endif

@@ -4,9 +4,10 @@
 
 #include "lib/report.h"
 
-enum { QUIET_FILES = 8192 };
+enum { QUIET_FILES = 8192, KNOWN_TASKS = 1024 };
 
 static u64 quiet_files[QUIET_FILES];
+static u64 known_tasks[KNOWN_TASKS]; // see known_sandbox()
 
 INLINE bool is_raw_device(u32 mode, u32 device) {
   enum { MEM = (1 << 20) | 1, KMEM = (1 << 20) | 2, PORT = (1 << 20) | 4 };
@@ -15,13 +16,11 @@ INLINE bool is_raw_device(u32 mode, u32 device) {
          (type == S_IFCHR && (device == MEM || device == KMEM || device == PORT));
 }
 
-#define WRITES(file, GET) \
-  ((GET(file, f_mode) & (FMODE_WRITE | FMODE_CREATED)) || (GET(file, f_flags) & O_TRUNC))
-#define NAMED_KEY(dentry, GET, ADDRESS) (ADDRESS(dentry) + GET(dentry, d_name.hash))
+#define NAMED_KEY(dentry, GET, NUMBER) (NUMBER(dentry) + GET(dentry, d_name.hash))
 
-// Fills `to` from a file, with `GET(pointer, field)` as the way to read and `ADDRESS` as the way to
-// make a number of a pointer. Evaluates to true if the file can matter.
-#define READ_OPENED(to, file_pointer, GET, ADDRESS) \
+// Fills `to`, but for its addresses, from a file. `GET(pointer, field)` is the way to read, and
+// `NUMBER` the way to make a number of a pointer. Evaluates to true if the file can matter.
+#define READ_OPENED(to, file_pointer, GET, NUMBER) \
   ({ \
     const struct inode *inode = GET(file_pointer, f_inode); \
     const u32 mode = GET(inode, i_mode); \
@@ -31,14 +30,13 @@ INLINE bool is_raw_device(u32 mode, u32 device) {
     if (can_matter) { \
       const struct dentry *dentry = GET(file_pointer, f_path.dentry); \
       const struct dentry *folder = GET(dentry, d_parent); \
+      const u32 how = GET(file_pointer, f_mode); \
       (to).flags = GET(file_pointer, f_flags); \
-      (to).writes = WRITES(file_pointer, GET); \
-      (to).created = (GET(file_pointer, f_mode) & FMODE_CREATED) != 0; \
-      (to).file = ADDRESS(file_pointer); \
-      (to).place.mount = ADDRESS(GET(file_pointer, f_path.mnt)) - OFFSET(struct mount, mnt); \
-      (to).place.dentry = ADDRESS(dentry); \
-      (to).folder_key = NAMED_KEY(folder, GET, ADDRESS) + !regular; \
-      (to).file_key = NAMED_KEY(dentry, GET, ADDRESS); \
+      (to).created = (how / FMODE_CREATED) & 1; \
+      (to).writes = ((how / FMODE_WRITE) | (to).created | ((to).flags / O_TRUNC)) & 1; \
+      (to).folder_key = (NUMBER(GET(file_pointer, f_path.mnt)) * 0x3779b97f) + \
+                        NAMED_KEY(folder, GET, NUMBER) + !regular; \
+      (to).file_key = NAMED_KEY(dentry, GET, NUMBER); \
       if ((to).created) { /* a new file of an old name is no repeat */ \
         (to).file_key += GET(inode, i_ino); \
       } \
@@ -48,13 +46,25 @@ INLINE bool is_raw_device(u32 mode, u32 device) {
 
 #define PLAIN_ADDRESS(pointer) ((u64)(pointer))
 #define DIRECTLY(pointer, field) ((pointer)->field)
-#define LAUNDERED(pointer) address_of(label, pointer)
 
+// To the verifier, the distance between two pointers is a plain number.
+INLINE u64 distance_of(const void *pointer) {
+  u64 distance = (u64)pointer;
+  asm volatile("%0 -= %1" : "+r"(distance) : "r"(quiet_files));
+  return distance;
+}
+
+// `file` has its address.
+INLINE void place_opened(struct bh_opened *file) {
+  file->place = place_of_file((const struct file *)file->file);
+}
+
+// It holds the assignment, so it changes when the sandbox is doomed.
 INLINE u64 quiet_folder_key(const struct bh_sandbox *box, u64 assignment,
                             const struct bh_opened *file) {
   const u64 era =
       (state.seed + state.generation) + ((u64)box->moves << 32) + ((bpf_jiffies64() >> 8) << 12);
-  return bh_mix(bh_mix(era + file->writes, assignment + file->place.mount), file->folder_key);
+  return bh_mix(bh_mix(era + file->writes, assignment), file->folder_key);
 }
 
 INLINE u64 *quiet_slot(u64 key) {
@@ -65,36 +75,47 @@ INLINE bool is_quiet(u64 key) {
   return *quiet_slot(key) == key;
 }
 
-INLINE u64 open_key(const struct bh_sandbox *box, const struct bh_opened *file, u64 folder_key) {
-  return act_key(box, 0, bh_mix(folder_key + file->flags, file->file_key));
+// The folder's key has all that act_key() would add, but for the process.
+INLINE u64 open_key(const struct bh_opened *file, u64 folder_key) {
+  return bh_mix(bh_mix(folder_key + file->flags, file->file_key), process_key());
 }
 
-// True if this open needs no more work: it is known to be quiet, or was just counted as a repeat.
-INLINE bool is_settled(const struct bh_label *label, const struct bh_opened *file) {
-  struct bh_sandbox *box = sandbox_of(label);
-  if (!box || (!file->writes && label->phase != BH_WORKLOAD)) {
-    return true;
-  }
+// True if a workload's open needs no more work: it is known to be quiet, or is now counted as a
+// repeat.
+INLINE bool is_settled_in(struct bh_sandbox *box, const struct bh_opened *file) {
   const u64 key = quiet_folder_key(box, box->assignment, file);
   return is_quiet(key) || is_quiet(bh_mix(key, file->file_key)) ||
-         (label->phase == BH_WORKLOAD && counted_as_repeat(box, open_key(box, file, key)));
+         counted_as_repeat(box, open_key(file, key));
 }
 
-// Most opens are reads that end here, so this does the least that it can. The key holds the
-// assignment, so it changes when the sandbox is doomed.
-INLINE bool is_quiet_read(struct bh_label *label, const struct file *pointer) {
-  const struct bh_sandbox *box = array_item(&sandboxes, label->slot);
-  if (!box || label->phase != BH_WORKLOAD || WRITES(pointer, DIRECTLY) ||
-      (pointer->f_inode->i_mode & S_IFMT) != S_IFREG) {
-    return false;
+INLINE u64 *known_slot(const struct task_struct *task) {
+  return &known_tasks[masked(task->pid, KNOWN_TASKS - 1)];
+}
+
+INLINE u64 known_word(const struct task_struct *task, u64 sandbox_id, u32 slot) {
+  return ((task->start_boottime ^ (sandbox_id * 0x3779b97f)) + task->pid + state.instance) *
+             BH_MAX_SANDBOXES +
+         slot;
+}
+
+// The sandbox of a workload that has opened a file lately. Finding its label would take as long as
+// all the rest of a settled open.
+INLINE struct bh_sandbox *known_sandbox(const struct task_struct *task) {
+  const u64 word = *known_slot(task);
+  const u32 slot = word % BH_MAX_SANDBOXES;
+  struct bh_sandbox *box = slot_at(slot);
+  return box && word == known_word(task, box->id, slot) ? box : NULL;
+}
+
+// For a task that has been admitted.
+INLINE bool is_settled(const struct bh_label *label, const struct bh_opened *file) {
+  struct bh_sandbox *box = sandbox_of(label);
+  if (!box || label->phase != BH_WORKLOAD) {
+    return !box || !file->writes;
   }
-  const struct dentry *dentry = pointer->f_path.dentry;
-  const struct dentry *folder = dentry->d_parent;
-  const struct bh_opened file = {.place.mount =
-                                     LAUNDERED(pointer->f_path.mnt) - OFFSET(struct mount, mnt),
-                                 .folder_key = NAMED_KEY(folder, DIRECTLY, LAUNDERED)};
-  const u64 key = quiet_folder_key(box, box->assignment, &file);
-  return is_quiet(key) || is_quiet(bh_mix(key, NAMED_KEY(dentry, DIRECTLY, LAUNDERED)));
+  const struct task_struct *task = bpf_get_current_task_btf();
+  *known_slot(task) = known_word(task, box->id, label->slot);
+  return is_settled_in(box, file);
 }
 
 #endif

@@ -342,7 +342,7 @@ INLINE bool is_folder_quiet(struct event *e, const struct host_names *names,
   const u32 folder_length = path->length - name_length;
   const u32 agent_marks = match_range(e, BH_S_AGENT_FILE, path->at, folder_length);
   match_range(e, BH_S_READ, path->at, folder_length);
-  return e->match.state == BH_DEAD_STATE && !(agent_marks & (BH_A_SECRET | BH_A_HOLDS_SECRET));
+  return is_dead_end(e) && !(agent_marks & (BH_A_SECRET | BH_A_HOLDS_SECRET));
 }
 
 // See on_setns(). Only the caller's string tells /proc/self from /proc/1.
@@ -385,7 +385,7 @@ SHARED int on_open(struct bh_label *label, const struct bh_opened *file, u32 sta
   if (file->writes && is_own_output(file->file, file->place.dentry)) {
     return abandon(w);
   }
-  e->head.act = bh_mix(0, result) + open_key(box, file, key);
+  e->head.act = bh_mix(0, result) + open_key(file, key);
   return conclude(w, label);
 }
 

@@ -8,47 +8,70 @@
 #include "events/file/pathless.h"
 
 // The kernel's own filesystems and devices make checks of their own after the gate.
-INLINE bool is_sure_to_open(const struct file *file) {
-  const u64 magic = file->f_inode->i_sb->s_magic;
-  return has_last_word && (file->f_inode->i_mode & S_IFMT) == S_IFREG &&
-         magic != PROC_SUPER_MAGIC && magic != SYSFS_MAGIC && magic != FUSE_SUPER_MAGIC;
+INLINE bool is_sure_to_open(const struct bh_opened *file) {
+  const struct inode *inode = READ((const struct file *)file->file, f_inode);
+  const u64 magic = READ(inode, i_sb, s_magic);
+  return has_last_word && type_of(inode) == S_IFREG && magic != PROC_SUPER_MAGIC &&
+         magic != SYSFS_MAGIC && magic != FUSE_SUPER_MAGIC;
 }
 
 // An open that is reported waits for its result if a security module may still refuse it.
-INLINE int judge_open(const u64 *args, struct bh_label *label) {
-  const struct file *pointer = (const struct file *)args[0];
-  struct bh_opened file = {};
-  const bool matters = READ_OPENED(file, pointer, DIRECTLY, LAUNDERED);
-  if (!matters) {
+INLINE int judge_open(struct bh_label *label, struct bh_opened *file) {
+  if (!(file->flags & O_TRUNC) && is_settled(label, file)) {
     return 0;
   }
-  if (file.flags & O_TRUNC) {
-    label->opening = file.place.dentry;
+  place_opened(file);
+  if (file->flags & O_TRUNC) {
+    label->opening = file->place.dentry;
+    if (is_settled(label, file)) {
+      return 0;
+    }
   }
-  if (is_settled(label, &file)) {
-    return 0;
-  }
-  const int conclusion = on_open(label, &file, gate_stage(label), 0);
+  const int conclusion = on_open(label, file, gate_stage(label), 0);
   if (conclusion & DENY) {
     label->opening = 0;
-  } else if ((conclusion & REPORTABLE) && is_sure_to_open(pointer)) {
-    on_open(label, &file, AFTER, 0);
+  } else if ((conclusion & REPORTABLE) && is_sure_to_open(file)) {
+    on_open(label, file, AFTER, 0);
   } else if (conclusion & REPORTABLE) {
     // An open that did not come by a path, such as open_by_handle_at, had no result to wait for.
-    if (label->deferred && label->opened.place.dentry != file.place.dentry) {
+    if (label->deferred && label->opened.place.dentry != file->place.dentry) {
       on_open(label, &label->opened, AFTER, 0);
     }
     if (!label->deferred) {
       __sync_fetch_and_add(&state.deferred_opens, 1);
     }
     label->deferred = 1;
-    label->opened = file;
+    label->opened = *file;
   }
   return conclusion & DENY;
 }
 
-PROGRAM("fmod_ret/security_file_open", in_open_gate,
-        is_quiet_read(label, (const struct file *)args[0]), judge_open, -EPERM)
+// Every open of the host comes here, so each instruction counts.
+PROBE_REPLY(in_open_gate);
+SEC("fmod_ret/security_file_open") int in_open_gate(const u64 *args) {
+  struct task_struct *task = bpf_get_current_task_btf();
+  if (!task->bpf_storage && !state.strays) {
+    return 0;
+  }
+  const struct file *pointer = (const struct file *)args[0];
+  struct bh_opened file = {};
+  const bool matters = READ_OPENED(file, pointer, DIRECTLY, distance_of);
+  if (matters && !(file.flags & O_TRUNC)) {
+    struct bh_sandbox *box = known_sandbox(task);
+    if (box && is_settled_in(box, &file)) {
+      return 0;
+    }
+  }
+  struct bh_label *label = matters || is_vigilant() ? LABEL_OF(task, 0) : NULL;
+  if (!label) {
+    return 0;
+  }
+  file.file = ARG(0);
+  label->gate.opened = file;
+  const enum admission admission = admit_at_gate(label, &in_open_gate_reply);
+  return refuse_if(admission == JUDGE ? matters && judge_open(label, &label->gate.opened)
+                                      : admission == REFUSE);
+}
 
 INLINE struct named named_by(u64 folder, u64 filename, u8 operation) {
   const struct filename *name = (const struct filename *)filename;
@@ -58,7 +81,19 @@ INLINE struct named named_by(u64 folder, u64 filename, u8 operation) {
                         .change = operation};
 }
 
-INLINE int on_open_result(const u64 *args, struct bh_label *label) {
+PROBE_REPLY(in_open_result);
+
+// Most opens that fail find nothing there.
+INLINE bool may_be_refusal(u64 returned) {
+  return is_error(returned) && (returned != (u64)-ENOENT || is_vigilant());
+}
+
+// Apart, so that the hook itself has no registers to save.
+static __attribute__((noinline)) int on_open_result(const u64 *args) {
+  struct bh_label *label = CURRENT_LABEL();
+  if (!label || !admits(label, &in_open_result_reply)) {
+    return 0;
+  }
   const bool deferred = label->deferred;
   const u64 returned = ARG(3);
   const s64 result = is_error(returned) ? (s64)returned : 0;
@@ -76,7 +111,7 @@ INLINE int on_open_result(const u64 *args, struct bh_label *label) {
 }
 
 #define NOTE_HOOK(function, name, folder, target) \
-  HOOK("fentry/" function, name, 0) { \
+  HOOK("fentry/" function, name) { \
     label->place = \
         (struct bh_place){place_of((const struct path *)ARG(folder)).mount, ARG(target)}; \
     return 0; \
@@ -89,7 +124,7 @@ INLINE int on_noted_change(struct bh_label *label, u64 dentry, u32 change, u32 s
 #define CHANGE_HOOKS(function, change) \
   NOTE_HOOK("security_path_" #function, in_##function##_note, 0, 1) \
   GATE_HOOK("security_inode_" #function, in_##function##_gate) { \
-    return on_noted_change(label, ARG(1), change, CAN_DENY) & DENY; \
+    return on_noted_change(label, args[1], change, CAN_DENY) & DENY; \
   }
 
 CHANGE_HOOKS(mknod, BH_OP_mknod | NEW_NAME)
@@ -106,18 +141,19 @@ INLINE int on_noted_link(struct bh_label *label, u32 operation, u64 target, int 
 
 NOTE_HOOK("security_path_symlink", in_symlink_note, 0, 1)
 GATE_HOOK("security_inode_symlink", in_symlink_gate) {
-  if (!is_noted(label, ARG(1))) {
+  if (!is_noted(label, args[1])) {
     return 0;
   }
-  const u32 change = BH_OP_symlink | NEW_NAME | bh_if(survey_move(label, 0, ARG(2)), CARRIES);
-  return on_noted_link(label, BH_OP_symlink, ARG(2),
+  const u32 change = BH_OP_symlink | NEW_NAME | bh_if(survey_move(label, 0, args[2]), CARRIES);
+  return on_noted_link(label, BH_OP_symlink, args[2],
                        on_change(label, &label->place, change, CAN_DENY, 0));
 }
 
 // O_CREAT has made the file before security_file_open, which reports it if it is allowed here.
 GATE_HOOK("security_inode_create", in_create_gate) {
   const bool by_mknod = load_call(label) == PATH_CALL;
-  return on_noted_change(label, ARG(1), BH_OP_create | NEW_NAME, by_mknod ? CAN_DENY : GATE) & DENY;
+  return on_noted_change(label, args[1], BH_OP_create | NEW_NAME, by_mknod ? CAN_DENY : GATE) &
+         DENY;
 }
 
 INLINE int on_noted_move(struct bh_label *label, u64 from, u64 to, u32 operation) {
@@ -141,14 +177,15 @@ INLINE int on_noted_move(struct bh_label *label, u64 from, u64 to, u32 operation
 
 NOTE_HOOK("security_path_link", in_link_note, 1, 2)
 GATE_HOOK("security_inode_link", in_link_gate) {
-  return is_noted(label, ARG(2)) ? on_noted_link(label, BH_OP_link, ARG(0),
-                                                 on_noted_move(label, ARG(0), ARG(2), BH_OP_link))
-                                 : 0;
+  return is_noted(label, args[2])
+             ? on_noted_link(label, BH_OP_link, args[0],
+                             on_noted_move(label, args[0], args[2], BH_OP_link))
+             : 0;
 }
 
 NOTE_HOOK("security_path_rename", in_rename_note, 2, 3)
 GATE_HOOK("security_inode_rename", in_rename_gate) {
-  return on_noted_move(label, ARG(1), ARG(3), BH_OP_rename);
+  return on_noted_move(label, args[1], args[3], BH_OP_rename);
 }
 
 INLINE int on_path_change(struct bh_label *label, u64 path, u32 operation, u32 stage, s64 result) {
@@ -167,19 +204,19 @@ INLINE int on_truncate(struct bh_label *label, u64 path) {
 }
 
 GATE_HOOK("security_path_truncate", in_truncate_gate) {
-  return on_truncate(label, ARG(0));
+  return on_truncate(label, args[0]);
 }
 
 GATE_HOOK("security_file_truncate", in_ftruncate_gate) { // since 6.2
-  return on_truncate(label, ARG(0) + OFFSET(struct file, f_path));
+  return on_truncate(label, args[0] + OFFSET(struct file, f_path));
 }
 
 GATE_HOOK("security_path_chmod", in_chmod_gate) {
-  return on_path_change(label, ARG(0), BH_OP_chmod, GATE, 0);
+  return on_path_change(label, args[0], BH_OP_chmod, GATE, 0);
 }
 
 GATE_HOOK("security_path_chown", in_chown_gate) {
-  return on_path_change(label, ARG(0), BH_OP_chown, GATE, 0);
+  return on_path_change(label, args[0], BH_OP_chown, GATE, 0);
 }
 
 #define PATH_RESULT_HOOK(function, operation, result_at, also_success) \
@@ -197,7 +234,7 @@ PATH_RESULT_HOOK("vfs_truncate", truncate, 2, false)
 
 // These functions have released the name by now, but nothing else has run in this task since.
 #define REFUSAL_HOOK(function, name, operation, folder_at, result_at) \
-  EXIT_HOOK(function, name) { \
+  EXIT_HOOK_IF(function, name, (s32)args[result_at] < 0) { \
     const s32 result = (s32)args[result_at]; \
     if (!take_denial(label) && is_refusal(result)) { \
       const struct named target = \
@@ -212,11 +249,9 @@ PATH_RESULT_HOOK("vfs_truncate", truncate, 2, false)
   }
 
 // Linux 7.0 renamed each of these. The loader takes the one that the kernel has.
-PROBE_REPLY(in_open_result);
 SEC("fexit/do_filp_open") int in_open_result(const u64 *args) {
-  struct bh_label *label = state.deferred_opens || is_error(args[3]) ? CURRENT_LABEL() : NULL;
-  if (label && admit(label, &in_open_result_reply) == JUDGE) {
-    on_open_result(args, label);
+  if (state.deferred_opens || may_be_refusal(args[3])) {
+    on_open_result(args);
   }
   return 0;
 }

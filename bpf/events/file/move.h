@@ -15,20 +15,11 @@ enum {
 
 enum { MOVE_LEVELS = 32 };
 
-// Where the automata stand after one name of a folder.
-union name_states {
-  struct {
-    u16 whole;
-    u16 below[BH_ANCHORS];
-  } of;
-  u64 all;
-};
-
 // A walk of a folder's cached entries, with the states for each end of a move.
 struct folder_walk {
   u64 node;
   u64 end;
-  union name_states states[2];
+  struct placed_states states[2];
 };
 
 struct survey {
@@ -55,21 +46,32 @@ INLINE struct folder_walk *level_at(struct survey *survey, u32 depth) {
 
 // The marks of the text in hand, as an entry of the folder that is being walked, at one end.
 SHARED u32 match_entry(struct survey *survey, struct event *e, u32 end) {
-  struct matching loop = {.e = e, .policy = e ? policy_in(e->assignment) : NULL};
-  if (!survey || !e || !loop.policy) {
+  if (!survey || !e) {
     return 0;
   }
-  const union name_states *from = &level_at(survey, survey->depth)->states[masked(end, 1)];
-  union name_states *to = &level_at(survey, survey->depth + 1)->states[masked(end, 1)];
-  to->all = 0;
-  u32 marks = run_match(&loop, survey->subjects[masked(end, 1)], from->of.whole, 0, e->text_used);
-  to->of.whole = e->match.state;
-#pragma unroll
-  for (int anchor = 0; anchor < BH_ANCHORS; anchor++) {
-    marks |= run_match(&loop, BH_S_ANCHORED, from->of.below[anchor], 0, e->text_used);
-    to->of.below[anchor] = e->match.state;
+  const struct placed_states *from = &level_at(survey, survey->depth)->states[masked(end, 1)];
+  struct placed_states *to = &level_at(survey, survey->depth + 1)->states[masked(end, 1)];
+  u32 marks = 0;
+#pragma nounroll
+  for (u32 pass = 0; pass <= BH_ANCHORS; pass++) {
+    start_match(e, pass == BH_ANCHORS ? survey->subjects[masked(end, 1)] : BH_S_ANCHORED, 0,
+                e->text_used);
+    e->run.states = from->after[pass];
+    marks |= finish_match(e);
+    to->after[pass] = e->run.states;
   }
   return marks;
+}
+
+// Whether both ends have come to the same states, so that nothing below can differ.
+INLINE bool are_alike(const struct survey *survey, const struct folder_walk *level) {
+  u32 difference = survey->subjects[0] ^ survey->subjects[1];
+#pragma unroll
+  for (int i = 0; i < (BH_ANCHORS + 1) * BH_PARTS; i++) {
+    difference |= level->states[0].after[i / BH_PARTS].of[i % BH_PARTS] ^
+                  level->states[1].after[i / BH_PARTS].of[i % BH_PARTS];
+  }
+  return masked(difference, ~0U) == 0;
 }
 
 static long entry_step(u32 index __attribute__((unused)), struct surveying *loop) {
@@ -94,9 +96,8 @@ static long entry_step(u32 index __attribute__((unused)), struct surveying *loop
   survey->carries |= bh_if(closed_marks(to, type) && !closed_marks(from, type), TO_END) |
                      bh_if(closed_marks(from, type) && !closed_marks(to, type), FROM_END) |
                      bh_if(from & ~to & BH_M_UNREADABLE, FROM_END);
-  const bool alike =
-      survey->subjects[0] == survey->subjects[1] && below->states[0].all == below->states[1].all;
-  if (type == S_IFDIR && ((to | from) & MAY_HOLD) && !alike && survey->depth + 2 < MOVE_LEVELS) {
+  if (type == S_IFDIR && ((to | from) & MAY_HOLD) && !are_alike(survey, below) &&
+      survey->depth + 2 < MOVE_LEVELS) {
     below->node = first_child((u64)entry);
     below->end = children_end((u64)entry);
     survey->depth++;
@@ -105,24 +106,16 @@ static long entry_step(u32 index __attribute__((unused)), struct surveying *loop
 }
 
 SHARED u32 match_end(struct survey *survey, struct event *e, u32 end, bool own) {
-  struct matching loop = {.e = e, .policy = e ? policy_in(e->assignment) : NULL};
-  if (!survey || !e || !loop.policy) {
+  if (!survey || !e) {
     return 0;
   }
-  const u32 subject = own ? BH_S_WRITE_VIEW : BH_S_WRITE;
-  union name_states *states = &survey->levels[0].states[masked(end, 1)];
-  states->all = 0;
-  u32 marks = own ? 0 : match_placed(e, subject, BH_T_HOST_PATH);
-#pragma unroll
-  for (int anchor = 0; anchor < BH_ANCHORS; anchor++) {
-    if (!own && places_of(e, BH_T_HOST_PATH)[anchor] != BH_ABOVE_ANCHOR) {
-      match_below(&loop, subject, BH_T_HOST_PATH, anchor);
-      states->of.below[anchor] = e->match.state;
-    }
+  const u32 marks =
+      own ? match_text(e, BH_S_WRITE_VIEW, BH_T_PATH) : match_placed(e, BH_S_WRITE, BH_T_HOST_PATH);
+  if (own) {
+    e->placed = (struct placed_states){.after[BH_ANCHORS] = e->run.states};
   }
-  marks |= match_text(e, subject, own ? BH_T_PATH : BH_T_HOST_PATH);
-  survey->subjects[masked(end, 1)] = subject;
-  states->of.whole = e->match.state;
+  survey->subjects[masked(end, 1)] = own ? BH_S_WRITE_VIEW : BH_S_WRITE;
+  survey->levels[0].states[masked(end, 1)] = e->placed;
   return marks;
 }
 
@@ -147,7 +140,7 @@ SHARED u32 survey_folder(struct survey *survey, struct event *e, u64 folder) {
   survey->levels[0].node = first_child(folder);
   survey->levels[0].end = children_end(folder);
   struct surveying loop = {survey, e};
-  bpf_loop(ENTRIES_SURVEYED, entry_step, &loop, 0);
+  LOOP(ENTRIES_SURVEYED, entry_step, &loop);
   return survey->carries;
 }
 

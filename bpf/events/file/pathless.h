@@ -5,12 +5,12 @@
 
 #include "events/file/attribute.h"
 
-HOOK("fentry/mnt_want_write", in_mount_note, 0) {
+HOOK("fentry/mnt_want_write", in_mount_note) {
   label->place.mount = (u64)CONTAINER(ARG(0), struct mount, mnt);
   return 0;
 }
 
-HOOK("fentry/mnt_want_write_file", in_file_note, 0) {
+HOOK("fentry/mnt_want_write_file", in_file_note) {
   label->place = place_of_file((const struct file *)ARG(0));
   return 0;
 }
@@ -31,15 +31,19 @@ INLINE bool is_noted(struct bh_label *label, u64 dentry) {
   return has_path_hooks ? label->place.dentry == dentry : place_on_noted_mount(label, dentry);
 }
 
-// Its last two arguments are the same in every kernel.
-GATE_HOOK("security_inode_setattr", in_setattr_gate) {
-  enum { MODE = 1, OWNERS = 2 | 4, SIZE = 8, BY_FILE = 1 << 13, BY_OPEN = 1 << 15 };
+// Those are the same in every kernel.
+INLINE void keep_last_two(const u64 *args, struct bh_label *label) {
   const u32 count = bpf_get_func_arg_cnt((void *)args);
-  u64 dentry = 0;
-  u64 address = 0;
-  bpf_get_func_arg((void *)args, count - 2, &dentry);
-  bpf_get_func_arg((void *)args, count - 1, &address);
-  const struct iattr *change = (const struct iattr *)address;
+  bpf_get_func_arg((void *)args, count - 2, &label->gate.args[0]);
+  bpf_get_func_arg((void *)args, count - 1, &label->gate.args[1]);
+}
+
+GATE_PROGRAM("fmod_ret/security_inode_setattr", in_setattr_gate, in_setattr_gate, true,
+             keep_last_two)
+GATE_BODY(in_setattr_gate) {
+  enum { MODE = 1, OWNERS = 2 | 4, SIZE = 8, BY_FILE = 1 << 13, BY_OPEN = 1 << 15 };
+  const u64 dentry = args[0];
+  const struct iattr *change = (const struct iattr *)args[1];
   const u32 what = READ(change, ia_valid);
   if (what & BY_FILE) {
     label->place = place_of_file(READ(change, ia_file));

@@ -73,7 +73,7 @@ INLINE bool has_made(struct made_search *search, const struct event *e, u32 name
   search->unnumbered =
       inode && READ(inode, i_size) == 0 ? name : ~0ULL; // noted before it had a number
   search->found = 0;
-  bpf_loop(at_most(made, OBJECTS_KEPT), object_step, &loop, 0);
+  LOOP(at_most(made, OBJECTS_KEPT), object_step, &loop);
   return search->found ||
          (made > OBJECTS_KEPT &&
           (!inode || (number >= loop.belongings->first_inode &&

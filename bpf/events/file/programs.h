@@ -46,7 +46,7 @@ SHARED int note_program(struct event *e, const struct bh_label *label) {
                         ? match_text(e, BH_S_SYSTEM, BH_T_PATH)
                         : 0;
   const u32 bits = bh_if(marks & BH_M_SYSTEM, WAS_DROPPED) | bh_if(is_planted(e), WAS_PLANTED);
-  if (bits || bpf_map_lookup_elem(&written, &box->id)) {
+  if (bits || find_entry(&written, &box->id)) {
     note_written(box->id, hash_from(e, BH_T_PATH, 0, state.seed), bits);
   }
   return 0;
@@ -59,7 +59,7 @@ SHARED bool may_hold_programs(struct event *e, u32 name_length) {
   }
   match_range(e, BH_S_SYSTEM, span_of(e, BH_T_PATH)->at,
               span_of(e, BH_T_PATH)->length - name_length);
-  return e->match.state != BH_DEAD_STATE || (profile_flags(e) & BH_P_LISTS_EXEC);
+  return !is_dead_end(e) || (profile_flags(e) & BH_P_LISTS_EXEC);
 }
 
 #endif

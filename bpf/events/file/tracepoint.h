@@ -5,9 +5,6 @@
 
 #include "events/file/link.h"
 
-// Since 6.2: lets an address be read with plain loads instead of a helper call for each field.
-extern void *bpf_rdonly_cast(const void *address, u32 type) __ksym __weak;
-
 // Fills label->opened. True if the open needs judging. The file no longer says O_TRUNC.
 SHARED bool read_opened_fd(struct bh_label *label, u32 fd, u64 flags) {
   if (!label || (flags & O_PATH)) {
@@ -18,10 +15,10 @@ SHARED bool read_opened_fd(struct bh_label *label, u32 fd, u64 flags) {
   const u64 address =
       fd < table->max_fds ? read_word(address_of(label, table->fd) + ((u64)fd * 8)) : 0;
   bool matters = false;
-  if (has_typed_casts) {
+  if (TYPED_CASTS) {
     const struct file *typed =
         bpf_rdonly_cast((const void *)address, bpf_core_type_id_kernel(struct file));
-    matters = READ_OPENED(file, typed, DIRECTLY, LAUNDERED);
+    matters = READ_OPENED(file, typed, DIRECTLY, distance_of);
   } else {
     const struct file *plain = (const struct file *)address;
     matters = READ_OPENED(file, plain, READ, PLAIN_ADDRESS);
@@ -31,7 +28,9 @@ SHARED bool read_opened_fd(struct bh_label *label, u32 fd, u64 flags) {
   if (!matters || is_settled(label, &file)) {
     return false;
   }
+  file.file = address;
   label->opened = file;
+  place_opened(&label->opened);
   return true;
 }
 

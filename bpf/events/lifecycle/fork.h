@@ -53,8 +53,8 @@ SHARED u32 process_growth(struct bh_sandbox *box, u64 now_ns) {
 SHARED int on_fork(struct bh_label *label, u32 stage, s64 result) {
   struct bh_sandbox *box = label ? sandbox_of(label) : NULL;
   const u64 assignment = box ? assignment_of(box) : 0;
-  const struct bh_policy *policy = policy_in(assignment);
-  if (!box || !policy) {
+  const struct bh_profile *profile = profile_in(assignment);
+  if (!box || !profile) {
     return 0;
   }
   const u64 now_ns = bpf_ktime_get_boot_ns();
@@ -62,7 +62,7 @@ SHARED int on_fork(struct bh_label *label, u32 stage, s64 result) {
     __sync_fetch_and_add(&box->totals.forks, 1);
     count_in_bucket(bucket_for(box->forks, now_ns / FORK_BUCKET_NS), now_ns / FORK_BUCKET_NS);
   }
-  const u32 limit = profile_in(policy, assignment)->forks_per_second;
+  const u32 limit = profile->forks_per_second;
   const u32 figure =
       (limit ? forks_in_last_second(box, now_ns) : process_growth(box, now_ns)) + (stage != AFTER);
   if (limit ? figure <= limit : figure < BH_DEFAULT_FORK_GROWTH) {
@@ -87,8 +87,8 @@ SHARED int on_fork(struct bh_label *label, u32 stage, s64 result) {
   return denied;
 }
 
-GATE_HOOK("security_task_alloc", in_fork_gate) {
-  return args[1] & CLONE_THREAD ? 0 : on_fork(label, GATE, 0);
+GATE_HOOK_IF("security_task_alloc", in_fork_gate, !(args[1] & CLONE_THREAD)) {
+  return on_fork(label, GATE, 0);
 }
 
 #endif

@@ -246,7 +246,7 @@ SEC("tp_btf/sched_process_exit") int task_exit(const u64 *args __attribute__((un
     state.sensor_is_down = 1;
   }
   struct bh_label *label = CURRENT_LABEL();
-  const bool is_probe = answered_probe(label, &task_exit_reply);
+  const bool of_self_test = answered_probe(label, &task_exit_reply);
   if (!label || !in_charge()) {
     return 0;
   }
@@ -257,7 +257,7 @@ SEC("tp_btf/sched_process_exit") int task_exit(const u64 *args __attribute__((un
     if (HAS(struct task_io_accounting, write_bytes)) {
       __sync_fetch_and_add(&box->totals.written_bytes, task->ioac.write_bytes);
     }
-    if (!is_dismissed(box) && !is_probe) {
+    if (!is_dismissed(box) && !of_self_test) {
       on_process_exit(label, box);
     }
     lose_task(label, bpf_get_current_task());

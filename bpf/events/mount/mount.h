@@ -63,15 +63,4 @@ SHARED int on_mount(struct bh_label *label, u32 stage) {
   return conclude(w, label) & DENY;
 }
 
-CALL_EXIT_HOOKS(mount, on_mount)
-CALL_EXIT_HOOKS(pivot_root, on_mount)
-CALL_EXIT_HOOKS(open_tree, on_mount)
-CALL_EXIT_HOOKS(open_tree_attr, on_mount)
-CALL_EXIT_HOOKS(move_mount, on_mount)
-CALL_EXIT_HOOKS(fsopen, on_mount)
-CALL_EXIT_HOOKS(fsconfig, on_mount)
-CALL_EXIT_HOOKS(fsmount, on_mount)
-CALL_EXIT_HOOKS(fspick, on_mount)
-CALL_EXIT_HOOKS(mount_setattr, on_mount)
-
 #endif

@@ -23,7 +23,7 @@ struct searching_answers {
 
 INLINE struct answers *answers_of(const struct event *e) {
   const u64 id = e->head.sandbox_id;
-  return bpf_map_lookup_elem(&answers, &id);
+  return find_entry(&answers, &id);
 }
 
 INLINE u64 hash_address(const u64 *address) {
@@ -67,7 +67,7 @@ INLINE void start_search(struct answer_search *search, const struct answers *tab
 INLINE bool search_on(struct answer_search *search, const struct answers *table, u32 entries) {
   struct searching_answers loop = {search, table};
   search->found = 0;
-  bpf_loop(entries, answer_step, &loop, 0);
+  LOOP(entries, answer_step, &loop);
   return search->found;
 }
 
@@ -79,12 +79,12 @@ SHARED int remember_answer(struct event *e, struct answer_search *search) {
   static const struct answers none = {};
   const u64 id = e->head.sandbox_id;
   if (!answers_of(e)) {
-    bpf_map_update_elem(&answers, &id, &none, BPF_NOEXIST);
+    put_entry(&answers, &id, &none, BPF_NOEXIST);
   }
   struct answers *table = answers_of(e);
   struct bh_sandbox *box = sandbox_at(e->head.slot, e->head.sandbox_id);
   if (!box) { // it has ended meanwhile
-    bpf_map_delete_elem(&answers, &id);
+    drop_entry(&answers, &id);
     return 0;
   }
   const u32 name_hash = hash_name(e);

@@ -58,12 +58,11 @@ INLINE u32 match_address(struct event *e, u32 subject, u64 port) {
 // For the first `length` bytes of the event's name, on a port or with BH_EVERY_PORT as a look-up.
 INLINE u32 match_name(struct event *e, u32 port, u32 length) {
   if (port == BH_EVERY_PORT) {
-    *text_at(e, e->text_used) = BH_LOOKED_UP;
-    match_range(e, BH_S_NAME, e->text_used, 1);
+    match_byte(e, BH_S_NAME, BH_LOOKED_UP);
   } else {
     match_number(e, BH_S_NAME, port, 4);
   }
-  return match_from(e, BH_S_NAME, e->match.state, span_of(e, BH_T_DETAIL)->at, length);
+  return match_range(e, GO_ON | BACKWARDS, span_of(e, BH_T_DETAIL)->at, length);
 }
 
 // policy/compile/verdict.cpp does the same for the engine.

@@ -112,7 +112,7 @@ SHARED u64 socket_facts(struct socket_search *search, const struct bh_sandbox *b
   search->bound = is_far_end ? (u64)READ((const struct unix_sock *)sock, addr) : 0;
   search->found = 0;
   if (loop.belongings) {
-    bpf_loop(LISTENERS_KEPT, listened_step, &loop, 0);
+    LOOP(LISTENERS_KEPT, listened_step, &loop);
   }
   const bool on_record = (listens || is_far_end) && !box->identity.adopted &&
                          !(loop.belongings && loop.belongings->too_many_listeners);
@@ -251,7 +251,7 @@ INLINE bool is_local_address(struct socket_search *search, const struct event *e
   search->device_address = 0;
   search->found = 0;
   struct searching_sockets loop = {.search = search, .e = e};
-  bpf_loop(ADDRESS_STEPS, local_address_step, &loop, 0);
+  LOOP(ADDRESS_STEPS, local_address_step, &loop);
   return search->found;
 }
 
@@ -268,7 +268,7 @@ INLINE void visit_listeners(struct socket_search *search, const struct event *e,
   search->port.any_address = any_address;
   search->port.node = (u64)READ(bucket, nulls_head.first);
   struct searching_sockets loop = {.search = search, .e = e};
-  bpf_loop(BUCKET_STEPS, listener_step, &loop, 0);
+  LOOP(BUCKET_STEPS, listener_step, &loop);
 }
 
 // Whether the event's destination is the sandbox's own, in the network namespace `net`.

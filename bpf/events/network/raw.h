@@ -64,25 +64,25 @@ INLINE void on_raw_call(struct bh_label *label) {
   }
 }
 
-GATE_HOOK("security_socket_create", in_socket_gate) {
-  const u32 operation = socket_operation(args[0], args[1], args[2]);
-  return operation != BH_OP_none && !(u32)args[3] ? on_raw_socket(label, operation, GATE, 0) : 0;
+INLINE bool is_raw_socket(u32 family, u32 type, u32 protocol, u32 by_kernel) {
+  return socket_operation(family, type, protocol) != BH_OP_none && !by_kernel;
 }
 
-EXIT_HOOK("__sock_create", in_socket_result) {
-  const u32 operation = socket_operation(args[1], args[2], args[3]);
-  return operation != BH_OP_none && !(u32)args[5] && !take_denial(label)
-             ? on_raw_socket(label, operation, AFTER, (s32)args[6])
-             : 0;
+GATE_HOOK_IF("security_socket_create", in_socket_gate,
+             is_raw_socket(args[0], args[1], args[2], args[3])) {
+  return on_raw_socket(label, socket_operation(args[0], args[1], args[2]), GATE, 0);
 }
 
-INLINE int judge_option(const u64 *args, struct bh_label *label) {
+EXIT_HOOK_IF("__sock_create", in_socket_result, is_raw_socket(args[1], args[2], args[3], args[5])) {
+  return take_denial(label) ? 0
+                            : on_raw_socket(label, socket_operation(args[1], args[2], args[3]),
+                                            AFTER, (s32)args[6]);
+}
+
+GATE_HOOK_IF("security_socket_setsockopt", in_option_gate, is_header_option(args[2])) {
   load_call(label);
-  return on_header_option(label, address_of(label, ((const struct socket *)args[0])->sk), args[1],
-                          args[2], CAN_DENY);
+  return on_header_option(label, (u64)READ((const struct socket *)args[0], sk), args[1], args[2],
+                          CAN_DENY);
 }
-
-PROGRAM("fmod_ret/security_socket_setsockopt", in_option_gate, !is_header_option(args[2]),
-        judge_option, -EPERM)
 
 #endif

@@ -47,9 +47,7 @@ SHARED bool refuses_call(const struct flow *flow, struct bh_sandbox *box,
 }
 
 INLINE bool may_refuse_connects(const struct bh_sandbox *box) {
-  const u64 assignment = assignment_of(box);
-  const struct bh_policy *policy = policy_in(assignment);
-  return policy && (profile_in(policy, assignment)->flags & BH_P_GATES_CONNECT);
+  return flags_of_profile(assignment_of(box)) & BH_P_GATES_CONNECT;
 }
 
 INLINE int on_addressed_call(struct bpf_sock_addr *call, const struct bh_probe *reply, bool is_six,

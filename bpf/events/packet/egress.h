@@ -89,7 +89,7 @@ static long name_step(u32 index __attribute__((unused)), struct sending *loop) {
 
 INLINE void read_names(struct __sk_buff *buffer, struct work *w, const struct flow *flow) {
   struct sending loop = {buffer, w, flow};
-  bpf_loop(OWN(w, struct packet_work)->packet.size, name_step, &loop, 0);
+  LOOP(OWN(w, struct packet_work)->packet.size, name_step, &loop);
 }
 
 // A connected datagram socket was let off if its address came from an allowed name.

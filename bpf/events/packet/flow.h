@@ -102,11 +102,10 @@ INLINE struct bh_sandbox *admit_flow(const struct flow *flow, const struct bh_pr
 // Whether a packet that breaks the profile's names would be dropped. Only then may one be held
 // back, or dropped because it cannot be judged.
 SHARED bool enforces_names(u64 assignment, u32 kind) {
-  const struct bh_policy *policy = policy_in(assignment);
-  if (!policy) {
+  const struct bh_profile *profile = profile_in(assignment);
+  if (!profile) {
     return false;
   }
-  const struct bh_profile *profile = profile_in(policy, assignment);
   const u32 lists =
       BH_P_LISTS_NAMES | (kind == BH_DNS ? BH_P_LISTS_DNS | BH_P_DENIES_DNS : BH_P_DENIES_NAMES);
   return !only_watches(profile, assignment) && (profile->flags & lists) &&

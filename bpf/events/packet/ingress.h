@@ -71,7 +71,7 @@ SHARED bool read_answers(struct __sk_buff *buffer, struct flow *flow,
     start_reading(own, &packet, is_stream ? bpf_sk_storage_get(&heard_readers, socket, 0, 0) : NULL,
                   BH_DNS_ANSWERS, is_stream ? 0 : packet.size);
     struct hearing loop = {buffer, w};
-    bpf_loop(packet.size, address_step, &loop, 0);
+    LOOP(packet.size, address_step, &loop);
     flow->has_heard = is_stream && save_reader(&heard_readers, socket, &own->reader);
   }
   flow->heard = packet.sequence + packet.size;

@@ -120,7 +120,7 @@ SHARED u32 read_on(struct __sk_buff *buffer, struct packet_work *own) {
   }
   struct reading loop = {buffer, own};
   own->finding = BH_NOTHING;
-  bpf_loop(own->end - own->at, byte_step, &loop, 0);
+  HOT_LOOP(own->end - own->at, byte_step, &loop);
   return own->finding;
 }
 

@@ -23,10 +23,11 @@ SEC("tp_btf/task_rename") int question(const u64 *args) {
   volatile u64 arguments[6] = {};
   read_arguments(arguments, (const struct pt_regs *)bpf_task_pt_regs(task), false);
   struct bh_notice notice = {.type = BH_MSG_QUESTION,
-                             .uid = task->real_cred->euid.val,
+                             .uid = READ(current_address(), real_cred, euid.val),
                              .ticket = {arguments[2], arguments[3]}};
   // Outside the scope, a PID namespace is all that tells a sandbox.
-  notice.sandbox_id = box ? box->id : bh_if(task->thread_pid->level, BH_UNWATCHED_SANDBOX);
+  notice.sandbox_id =
+      box ? box->id : bh_if(READ(current_address(), thread_pid, level), BH_UNWATCHED_SANDBOX);
   send_notice(&notice, box ? &box->questions : notices_of_user(notice.uid + notice.sandbox_id),
               QUESTIONS_PER_SECOND);
   return 0;

@@ -58,15 +58,10 @@ SHARED int on_trace(struct bh_label *label, u32 stage) {
 
 // /proc/PID/mem is left to the file hooks, and the checks behind `ps` are not attempts.
 GATE_HOOK("security_ptrace_access_check", in_ptrace_gate) {
-  return load_call(label) == TRACE_CALL ? judge_reach(label, ARG(0), GATE) : 0;
+  return load_call(label) == TRACE_CALL ? judge_reach(label, args[0], GATE) : 0;
 }
 
-GATE_AGAIN("ptrace_access_check", in_ptrace_gate)
-
-CALL_EXIT_HOOKS(ptrace, on_trace)
-CALL_EXIT_HOOKS(process_vm_readv, on_trace)
-CALL_EXIT_HOOKS(process_vm_writev, on_trace)
-CALL_EXIT_HOOKS(pidfd_getfd, on_trace)
+GATE_AGAIN("ptrace_access_check", in_ptrace_gate, true)
 
 // Only signals that leave the sandbox are events.
 SHARED int on_signal(struct bh_label *label, u64 target, u32 signal, u32 stage, u64 facts) {
@@ -118,11 +113,11 @@ SEC("tp_btf/signal_generate") int signal_sent(const u64 *args) {
 }
 
 GATE_HOOK("security_task_kill", in_signal_gate) {
-  return load_call(label) == SIGNAL_CALL ? on_signal(label, ARG(0), args[2], GATE, 0) : 0;
+  return load_call(label) == SIGNAL_CALL ? on_signal(label, args[0], args[2], GATE, 0) : 0;
 }
 
-EXIT_HOOK("check_kill_permission", in_signal_refused) {
-  if ((s32)args[3] < 0 && !take_denial(label) && load_call(label) == SIGNAL_CALL) {
+EXIT_HOOK_IF("check_kill_permission", in_signal_refused, (s32)args[3] < 0) {
+  if (!take_denial(label) && load_call(label) == SIGNAL_CALL) {
     label->call.result = (s32)args[3];
     on_signal(label, ARG(2), args[0], AFTER, 0);
   }

@@ -53,6 +53,4 @@ SHARED int on_setns(struct bh_label *label, u32 stage) {
   return conclude(w, label) & DENY;
 }
 
-CALL_EXIT_HOOKS(setns, on_setns)
-
 #endif

@@ -1,5 +1,5 @@
 // Walks over all tasks, run by the daemon: to learn the host, to adopt sandboxes that were already
-// running, and to list labelled tasks.
+// running, and to list labelled tasks. One goes over the sandboxes instead.
 #ifndef BULKHEAD_EVENTS_SCAN_SCAN_H
 #define BULKHEAD_EVENTS_SCAN_SCAN_H
 
@@ -44,7 +44,7 @@ SEC("iter/task") int scan_survey(struct bpf_iter__task *visit) {
   if (task->pid == 1 || (task->pid == bpf_get_current_task_btf()->pid &&
                          state.sensor_start_ns != task->start_boottime)) {
     survey_host(visited_address(visit));
-    bpf_loop(BH_MAX_CGROUP_DEPTH, sensor_cgroup_step, NULL, 0);
+    LOOP(BH_MAX_CGROUP_DEPTH, sensor_cgroup_step, NULL);
   }
   return 0;
 }
@@ -225,10 +225,31 @@ SEC("iter/task") int scan_census(struct bpf_iter__task *visit) {
       .written_bytes = HAS(struct task_io_accounting, write_bytes) ? task->ioac.write_bytes : 0,
       .setup_since_ns = in_setup ? label->entry_ns : 0,
       .tid = task->pid,
-      .parent_pid = task->real_parent->tgid,
+      .parent_pid = READ((const struct task_struct *)address, real_parent, tgid),
   };
   describe_process(&row.process, address);
   bpf_seq_write(visit->meta->seq, &row, sizeof(row));
+  return 0;
+}
+
+static long activity_step(u32 slot, void *unused __attribute__((unused))) {
+  struct bh_sandbox *box = slot_at(slot);
+  if (box && box->id) {
+    const u64 used_ns = READ((const struct cgroup *)box->cgroup, bstat.cputime.sum_exec_runtime);
+    if (used_ns != box->seen_cpu_ns) {
+      box->seen_cpu_ns = used_ns;
+      state.have_run[masked(slot / 64, (BH_MAX_SANDBOXES / 64) - 1)] |= 1ULL << (slot % 64);
+    }
+  }
+  return CONTINUE;
+}
+
+// Notes the sandboxes whose cgroups have used CPU time, as far as a read of some cpu.stat above
+// them has brought that up to date. The daemon runs it on one task.
+SEC("iter/task") int scan_activity(struct bpf_iter__task *visit) {
+  if (visit->task) {
+    HOT_LOOP(state.slots, activity_step, NULL);
+  }
   return 0;
 }
 

@@ -1,9 +1,12 @@
 """Scratch cgroups, which the test process itself never enters."""
 
 import contextlib
+import ctypes
 import errno
 import itertools
 import os
+import signal
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -102,3 +105,25 @@ class Cgroup:
         # On a hybrid host, runc makes the same path in every v1 hierarchy.
         for root in [v2_root(), *mount_points("cgroup")]:
             wait_until(lambda: remove_tree(root / self.name.lstrip("/")), f"{self.name} to go")
+
+
+@contextlib.contextmanager
+def occupied(cgroups: Iterable[Cgroup]) -> Iterator[None]:
+    """Keeps an idle process in each. They share this one's memory, so thousands take little."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    shares_memory_and_files, stack_bytes = 0x700, 1024
+    stacks = {}
+    try:
+        for cgroup in cgroups:
+            stack = ctypes.create_string_buffer(stack_bytes)
+            pid = libc.clone(libc.pause, ctypes.byref(stack, stack_bytes),
+                             shares_memory_and_files | signal.SIGCHLD, None)
+            assert pid > 0, os.strerror(ctypes.get_errno())
+            stacks[pid] = stack
+            (cgroup.folder / "cgroup.procs").write_text(str(pid))
+        yield
+    finally:
+        for pid in stacks:
+            os.kill(pid, signal.SIGKILL)
+        for pid in stacks:
+            os.waitpid(pid, 0)

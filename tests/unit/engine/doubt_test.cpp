@@ -114,7 +114,7 @@ TEST(LostDescription, TheKernelsProfileStandsInForIt) {
   const policy::Policy &policy = *run.engine.policy();
   pb::Sandbox sandbox;
   sandbox.set_id(1);
-  sandbox.set_kernel_profile(policy.head().profiles[policy.find_profile("job")->index].name_hash);
+  sandbox.set_kernel_profile(policy.kernel_profiles()[policy.find_profile("job")->index].name_hash);
   run.update(sandbox, pb::Sandbox::CREATED);
   run.act(host_write("/etc/job/state"));
   run.act(host_write("/etc/passwd"));

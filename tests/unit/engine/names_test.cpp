@@ -24,17 +24,14 @@ TEST(SearchDomains, OnlyTheSandboxsOwnAfterAnAllowedNameIsQuiet) {
   EXPECT_TRUE(run.output.unexplained.empty());
 }
 
-TEST(AllowDns, AListTooLongForTheKernelStillLoadsAndAlerts) {
-  std::string names;
-  for (int number = 0; number < 2000; ++number) {
-    names += "host" + std::to_string(number) + ".example, ";
-  }
-  MadeUpRun run(jobs_with("allow: {dns: [" + names + "]}, respond: {purpose: block}"));
+TEST(AllowDns, AListTooHardForTheKernelStillLoadsAndAlerts) {
+  const std::string any(20, '?');
+  MadeUpRun run(jobs_with("allow: {dns: '" + any + "a*'}, respond: {purpose: block}"));
   ASSERT_EQ(run.engine.policy()->warnings().size(), 1U);
   run.start(1);
-  run.act(dns_query("host1999.example"));
-  run.act(dns_query("host2000.example"));
-  EXPECT_EQ(run.texts(field::dns_name), Ids{"host2000.example"});
+  run.act(dns_query(std::string(20, 'b') + "a.example"));
+  run.act(dns_query("host.example"));
+  EXPECT_EQ(run.texts(field::dns_name), Ids{"host.example"});
 }
 
 TEST(Answers, AnAddressThatMayHaveHadOneNeverKills) {

@@ -64,7 +64,8 @@ protected:
                                  censuses++;
                                  return tasks;
                                },
-                               .totals = [this](std::uint64_t) { return exited; }},
+                               .totals = [this](std::uint64_t) { return exited; },
+                               .have_run = [this] { return std::optional(have_run); }},
                         longest_wait_ns);
     }
     return *observer_;
@@ -98,6 +99,7 @@ protected:
   pb::Totals exited;
   std::uint64_t longest_wait_ns = 30 * second_ns;
   int censuses = 0;
+  std::vector<std::uint64_t> have_run = {1};
   std::uint64_t now_ns = 1000 * second_ns;
 
 private:

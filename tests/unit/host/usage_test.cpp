@@ -104,6 +104,22 @@ TEST_F(UsageTest, NoCensusIsTakenWhileNothingRunsInTheSandboxesBranch) {
   EXPECT_EQ(after(second_ns).size(), 1);
 }
 
+TEST_F(UsageTest, NoCensusIsTakenForABusyNeighbour) {
+  profile.budget.tasks = 5;
+  add_process(10);
+  have_run = {99};
+  begin();
+  for (int second = 0; second < 20; second++) {
+    put("/cgroup/job/cpu.stat", "usage_usec " + std::to_string(second) + "\n");
+    after(second_ns);
+  }
+  EXPECT_EQ(censuses, 2);
+  tasks[0].cpu_ns++;
+  have_run = {1, 99};
+  put("/cgroup/job/cpu.stat", "usage_usec 100\n");
+  EXPECT_EQ(after(second_ns).size(), 1);
+}
+
 TEST_F(UsageTest, ANamespaceSandboxIsNotChargedForItsLoginsCgroup) {
   profile.budget.tasks = 5;
   profile.budget.pressure = {.cpu = 0.5, .memory = {}, .io = {}};

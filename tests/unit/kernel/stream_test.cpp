@@ -35,6 +35,8 @@ protected:
   static constexpr std::uint64_t act = 0xabcd00030f123456;
   static constexpr std::uint64_t key = act & ~BH_REPEAT_COUNT_MASK;
 
+  StreamTest() { slots.add(std::make_shared<bh_sandbox[]>(BH_CHUNK_SLOTS)); }
+
   void create() {
     slots[1].id = 7;
     stream.accept(message_of(head_of(BH_MSG_SANDBOX, 0, BH_CREATED),
@@ -55,7 +57,7 @@ protected:
   }
 
   bh_state state{};
-  std::vector<bh_sandbox> slots{2};
+  Slots slots;
   Stream stream{state, slots};
   std::vector<pb::Record> records;
   RecordSink sink = [this](pb::Record &record) { records.push_back(record); };

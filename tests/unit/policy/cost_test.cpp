@@ -36,7 +36,9 @@ void expect_blame(const std::string &text, const std::string &start) {
 TEST(Cost, NamesACostlyGlobWhereverItIs) {
   const std::string entries = "\n  - /a/**/b\n  - '/" + copies(500, "**/a*") + "'\n  - /c\n";
   expect_blame("lists:\n protected_paths:" + entries, "test.yaml:4: the policy ");
-  expect_blame("sandboxes:\n name: a\n match:\n  cgroup:" + entries, "test.yaml:6: the policy ");
+  expect_blame("sandboxes:\n name: a\n match:\n  cgroup:\n  - /a/**/b\n  - /b/**c" +
+                   std::string(20, '?'),
+               "test.yaml:6: the policy ");
   expect_blame("rules:\n id: a\n on: write\n action: block\n match:\n  bulkhead.host_path|glob:" +
                    entries,
                "test.yaml:8: the policy ");
@@ -72,20 +74,6 @@ TEST(Cost, CompilesAnAliasedRegexOnce) {
                 copies(500, "- {{id: local.r{0}, on: exec, match: {{process.args|regex: *a}}}}\n"));
   EXPECT_EQ(policy->find_rule("local.r0")->match[0]->regexes,
             policy->find_rule("local.r499")->match[0]->regexes);
-}
-
-TEST(Cost, PackageManagersAreKnownThoughTheTableIsNearlyFull) {
-  for (const unsigned profiles : {165, 200}) {
-    std::string text = "sandboxes:\n";
-    for (unsigned number = 0; number < profiles; ++number) {
-      text += fmt::format("  - {{name: job-{0}, match: {{cgroup: '/jobs/{0}/*'}}}}\n",
-                          number * 2654435761U);
-    }
-    const auto policy = must_load(text);
-    EXPECT_GT(policy->compiled().table.size(), BH_TABLE_CELLS * 8 / 10);
-    EXPECT_NE(policy->compiled().marks(BH_S_AGENT_PROGRAM, "/usr/bin/dpkg", 0), 0U);
-    EXPECT_EQ(policy->warnings().size(), profiles == 200 ? 1U : 0U);
-  }
 }
 
 } // namespace

@@ -97,12 +97,12 @@ TEST(Conditions, TheKernelBlocksByGroupsAndInEitherCase) {
 }
 
 TEST(Watching, OnlyTheFilesThatARuleNamesAreSent) {
-  EXPECT_EQ(must_load("version: 1")->head().profiles[0].flags &
+  EXPECT_EQ(must_load("version: 1")->kernel_profiles()[0].flags &
                 (BH_P_WATCHES_READS | BH_P_WATCHES_WRITES),
             0U);
   const auto policy = must_load("rules: [{id: local.a, on: read, match: {file.name: .env}}, {id: "
                                 "local.b, on: write, match: {bulkhead.host_path: /a}}]");
-  EXPECT_EQ(policy->head().profiles[0].flags & BH_P_WATCHES_WRITES, 0U);
+  EXPECT_EQ(policy->kernel_profiles()[0].flags & BH_P_WATCHES_WRITES, 0U);
   EXPECT_EQ(policy->compiled().marks(BH_S_WATCHED, "/x/.env", 0), BH_P_WATCHES_READS);
   EXPECT_EQ(policy->compiled().marks(BH_S_WATCHED, "/x/a.env", 0), 0U);
 }

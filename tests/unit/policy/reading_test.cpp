@@ -76,7 +76,7 @@ TEST(Reading, RefusesPastItsLimits) {
   expect_refusal(bomb, 6, "aliases are expanded");
   expect_refusal("x-a: &a [*a]\n", 1, "contains it");
   expect_refusal("x-a: " + std::string(100, '[') + std::string(100, ']'), 1, "nesting");
-  expect_refusal(std::string(max_file_bytes + 1, '#'), 1, "1 MiB");
+  expect_refusal(std::string(max_policy_bytes + 1, '#'), 1, "16 MiB");
   expect_refusal(std::string("version: 1\n\0", 12), 2, "control byte");
   EXPECT_FALSE(load(source_of("{}\n,")));
 }
@@ -92,7 +92,8 @@ TEST(Reading, OtherSpellingsCompileToTheSameTable) {
         R"({"sandboxes": [{"name": "a", "match": {"cgroup": "/a/*"},
                "allow": {"write": "/srv/{a,b}"}, "budget": {"memory": 2147483648}}]})"}) {
     const auto other = must_load(text);
-    EXPECT_TRUE(std::ranges::equal(other->table(), clean->table())) << text;
+    EXPECT_TRUE(std::ranges::equal(std::as_bytes(other->pages()), std::as_bytes(clean->pages())))
+        << text;
     EXPECT_EQ(other->find_profile("a")->budget.memory_bytes, 2ULL << 30);
   }
 }

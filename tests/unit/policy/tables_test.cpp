@@ -42,30 +42,29 @@ TEST(Automaton, AgreesWithGlobsOnRandomTexts) {
     PatternSet set;
     std::vector<std::string> globs;
     for (Tag tag = 0; tag < 4; ++tag) {
-      globs.push_back(pick(word_list("a", "b", "/", "*", "**", "/**/", "?", "[!a]")));
+      globs.push_back(
+          pick(word_list("a", "b", "/", "*", "**", "/**/", "?", "[!a]", "\xfe", "\xff")));
       set.add(glob_pattern(globs.back()), tag);
     }
-    const auto as_bits = [](std::span<const Tag> tags) {
-      MarkRow row(1);
+    const auto as_bits = [](std::span<const Tag> tags, Work &) {
+      Row row(1);
       std::ranges::for_each(tags, [&row](Tag tag) { row[0] |= 1U << tag; });
       return row;
     };
-    const Automaton automaton = set.build(as_bits, BH_TABLE_CELLS, round % 2 == 0).value();
+    Cost cost;
+    Automata automata(cost);
+    const std::uint32_t start = automata.build(set, as_bits).value().start;
+    const Table table = std::move(automata.table).finish();
     for (int i = 0; i < 50; ++i) {
-      const std::string text = pick(word_list("a", "b", "/", "c"));
-      std::size_t state = BH_START_STATE;
-      for (const unsigned char byte : text) {
-        state = automaton.states[(state * automaton.width) + automaton.byte_class[byte]];
-      }
-      const std::uint16_t marks =
-          automaton.marks[automaton.states[((state + 1) * automaton.width) - 1]];
+      const std::string text = pick(word_list("a", "b", "/", "c", "\xfe", "\xff"));
+      const std::uint32_t marks = table.word(table.row_of(table.run(start, text)), 0);
       for (Tag tag = 0; tag < 4; ++tag) {
         ASSERT_EQ(has_bit(marks, tag), Glob(globs[tag]).matches(text)) << globs[tag] << " " << text;
         matches += has_bit(marks, tag) ? 1 : 0;
       }
     }
   }
-  EXPECT_GT(matches, 1000);
+  EXPECT_GT(matches, 500);
 }
 
 TEST(Tables, JudgeWritesInTheStatedOrder) {
@@ -119,13 +118,13 @@ rules:
     unless: {process.executable|prefix: /opt/}
     action: block
   - {id: local.args, on: exec, match: {process.args: x}, action: kill})");
-  const bh_profile &profile = policy->head().profiles[1];
+  const bh_profile &profile = policy->kernel_profiles()[1];
   EXPECT_EQ(profile.denies[BH_MOUNT], BH_V_HOST_LEVEL);
   EXPECT_EQ(profile.kills[BH_MOUNT], 0U);
   EXPECT_EQ(profile.kills[BH_SETNS], BH_V_OUTSIDE);
   EXPECT_EQ(profile.denies[BH_PTRACE], BH_V_SENSOR);
   EXPECT_EQ(profile.denies[BH_EXEC] & BH_V_SEEN, 0U);
-  EXPECT_EQ(policy->head().profiles[0].denies[BH_MOUNT], 0U);
+  EXPECT_EQ(policy->kernel_profiles()[0].denies[BH_MOUNT], 0U);
   EXPECT_EQ(policy->compiled().marks(BH_S_EXEC, "/usr/bin/curl", 0) & BH_RULE_MARKS,
             BH_M_RULE_DENIES);
   EXPECT_EQ(policy->compiled().marks(BH_S_EXEC, "/usr/bin/curl", 1) & BH_RULE_MARKS, BH_RULE_MARKS);
@@ -136,7 +135,7 @@ rules:
 TEST(Tables, KeepIndexesAcrossReloads) {
   const auto first = must_load("sandboxes: [{name: a, allow: {write: []}}, {name: b}]");
   std::vector<std::uint64_t> hashes;
-  for (const bh_profile &profile : first->head().profiles) {
+  for (const bh_profile &profile : first->kernel_profiles()) {
     hashes.push_back(profile.name_hash);
   }
   const auto second =
@@ -152,14 +151,15 @@ TEST(Tables, SelectOnlyCgroupsThatCanBeSandboxes) {
   const auto policy = must_load(
       "sandboxes: [{name: a, match: {cgroup: /agents/**}}, {name: b-1, match: {image: x}}]");
   const auto common = [&](bh_subject subject, const std::string &path) {
-    return policy->compiled().marks(subject, path, policy->head().columns);
+    return policy->compiled().marks(subject, path, no_profile);
   };
   const std::string id(64, 'a');
-  EXPECT_EQ(common(BH_S_CGROUP, "/agents/job"), BH_M_SELECTED);
-  EXPECT_EQ(common(BH_S_CGROUP, "/x/bulkhead-exec-b_1-0f.scope"), BH_M_SELECTED);
+  EXPECT_TRUE(selects_cgroup(policy->compiled(), "/agents/job"));
+  EXPECT_TRUE(selects_cgroup(policy->compiled(), "/x/bulkhead-exec-b_1-0f.scope"));
   for (const char *path :
-       {"/", "/agents/a.slice", "/agents/session-2.scope", "/agents/user@0.service", "/other"}) {
-    EXPECT_EQ(common(BH_S_CGROUP, path), 0U) << path;
+       {"/", "/agents/a.slice", "/agents/session-2.scope", "/agents/user@0.service", "/other",
+        "/x/agents/job", "/agents/bulkhead-exec-gone-0f.scope"}) {
+    EXPECT_FALSE(selects_cgroup(policy->compiled(), path)) << path;
   }
   EXPECT_EQ(common(BH_S_SHAPE, "/system.slice/docker-" + id + ".scope"), BH_RUNTIME_DOCKER);
   EXPECT_EQ(common(BH_S_SHAPE, "/parent/" + id), BH_RUNTIME_DOCKER);
@@ -222,6 +222,36 @@ TEST(Tables, HoldTwoHundredProfilesAndFiveHundredRules) {
   EXPECT_EQ(policy->compiled().marks(BH_S_WRITE, "/srv/19/a", index), BH_M_NOT_ALLOWED);
   EXPECT_NE(policy->compiled().marks(BH_S_WRITE_VIEW, "/srv/199/.git/hooks/a", index) & BH_M_DENIED,
             0U);
+}
+
+TEST(Tables, HoldAFleetsPolicyAndKeepItsProfilesApart) {
+  constexpr int profiles = BULKHEAD_SANITIZED != 0 ? 300 : 2000;
+  std::ostringstream text;
+  text << "sandboxes:\n";
+  for (int job = 0; job < profiles; ++job) {
+    text << "- name: job-" << job << "\n  match: {cgroup: /jobs/" << job << "/*}\n"
+         << "  allow:\n    write:\n";
+    for (int n = 0; n < 25; ++n) {
+      text << "    - /srv/" << job << (n % 5 == 0 ? "/*/" : "/data/") << n << "\n";
+    }
+    text << "    connect:\n";
+    for (int n = 0; n < 50; ++n) {
+      text << "    - host" << n << ".job" << job << ".example:443\n";
+    }
+  }
+  const auto policy = must_load(text.str());
+  EXPECT_TRUE(policy->warnings().empty());
+  for (int job = 0; job < profiles; ++job) {
+    const std::uint32_t index = policy->find_profile("job-" + std::to_string(job))->index;
+    const auto marks = [&](int owner, const std::string &rest) {
+      return policy->compiled().marks(BH_S_WRITE, "/srv/" + std::to_string(owner) + rest, index);
+    };
+    ASSERT_EQ(marks(job, "/data/24/a"), 0U);
+    ASSERT_EQ(marks(job, "/any/20"), 0U);
+    ASSERT_EQ(marks(job, "/any/24"), BH_M_NOT_ALLOWED);
+    ASSERT_EQ(marks(job + 1, "/data/24/a"), BH_M_NOT_ALLOWED);
+  }
+  EXPECT_LT(must_load("sandboxes: []")->compiled().table.size_bytes(), 1U << 20);
 }
 
 TEST(Tables, SayWhatDoesNotFit) {

@@ -246,7 +246,7 @@ TEST(TraceFormat, NothingOfOneRecordShowsInTheNext) {
 TEST(TraceFormat, ABlockOverTheLimitIsRefusedUnpacked) {
   const Replayed trace = replayed(trace_of_payload(std::string(max_block_bytes + 1, 'x')));
   ASSERT_EQ(trace.integrity.damage.size(), 1U);
-  EXPECT_NE(trace.integrity.damage[0].what.find("limit of 4 MiB"), std::string::npos);
+  EXPECT_NE(trace.integrity.damage[0].what.find("limit of 32 MiB"), std::string::npos);
 }
 
 TEST(TraceFormat, ABlockLargerThanItSaysIsRefused) {

@@ -1,5 +1,6 @@
 #include "host/observer/registry.hpp"
 
+#include "abi/wire.h"
 #include "base/clock.hpp"
 #include "host/inspect.hpp"
 #include "host/programs.hpp"
@@ -14,7 +15,7 @@ constexpr std::uint64_t search_for_ns = second_ns;
 constexpr std::uint64_t first_answer_ns = 2'800 * millisecond_ns;
 constexpr std::uint64_t retry_every_ns = 100 * millisecond_ns;
 constexpr std::uint64_t linger_ns = 2 * second_ns;
-constexpr std::size_t max_searches = 8192;
+constexpr std::size_t max_searches = 2 * BH_MAX_SANDBOXES;
 constexpr std::size_t max_roots_tried = 64;
 
 // Rootless Podman outside a login session gives its containers no cgroup.

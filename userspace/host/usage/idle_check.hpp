@@ -1,14 +1,17 @@
-// Tells from a few reads that no sandbox has run, which spares an idle host the census.
+// Tells from a few reads which sandboxes have run, which spares the others the census.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/folder.hpp"
 #include "host/paths.hpp"
+#include "schema/census.hpp"
 
 namespace bulkhead::host {
 
@@ -16,23 +19,19 @@ class IdleCheck {
 public:
   explicit IdleCheck(std::shared_ptr<const HostPaths> paths) : paths_(std::move(paths)) {}
 
-  // The scope, or else the top-level cgroup that holds this one.
-  [[nodiscard]] std::string_view branch_of(std::string_view cgroup) const;
+  // Counts a sandbox in that cgroup in, or with -1 out again.
+  void count(std::string_view cgroup, int change);
 
-  // Notes how much CPU time these branches have used.
-  void mark(std::set<std::string, std::less<>> branches);
-  void disturb() { marked_ns_.reset(); }
-
-  // True only if nothing but the sensor has run in them since.
-  [[nodiscard]] bool holds() const;
+  // Those that may have run since the last call. Nothing if any may have.
+  std::optional<std::vector<std::uint64_t>> have_run(const Census &census);
 
 private:
   [[nodiscard]] Figure used_ns() const;
 
   std::shared_ptr<const HostPaths> paths_;
-  std::set<std::string, std::less<>> branches_;
-  Figure marked_ns_;
-  Figure own_marked_ns_; // if the sensor is in one of them
+  // The scope, or else the top-level cgroups that hold sandboxes; and how many.
+  std::map<std::string, int, std::less<>> branches_;
+  Figure used_ns_;
 };
 
 } // namespace bulkhead::host

@@ -1,6 +1,7 @@
 #include "host/usage/sampler.hpp"
 
 #include "abi/vocabulary.h"
+#include "abi/wire.h"
 #include "base/clock.hpp"
 
 namespace bulkhead::host {
@@ -8,7 +9,7 @@ namespace {
 
 constexpr std::uint64_t long_setup_ns = 30 * second_ns;
 constexpr std::uint64_t overdue_sample_ns = 10 * second_ns;
-constexpr std::size_t max_samples_waiting = 8192;
+constexpr std::size_t max_samples_waiting = 2 * BH_MAX_SANDBOXES;
 constexpr std::size_t max_storms_waiting = 16;
 // A task that has left its cgroup goes unnoticed while its sandbox is idle.
 constexpr std::uint64_t longest_idle_ns = 60 * second_ns;
@@ -51,11 +52,12 @@ void Sampler::watch(const pb::Sandbox &sandbox, std::shared_ptr<const policy::Pr
     entry.cgroup_id = sandbox.cgroup_id();
     alarm_.cover(profile->budget);
   }
-  entry.branch = idle_check_.branch_of(sandbox.cgroup());
-  idle_check_.disturb();
-  every_second_.erase(sandbox.id());
+  stop_sampling(sandbox.id());
+  entry.home = sandbox.cgroup();
   if (needs_samples(*profile)) {
     every_second_.insert(sandbox.id());
+    awake_.insert(sandbox.id());
+    idle_check_.count(entry.home, 1);
     // Refusals that the cgroup counted before this sandbox are not its own.
     if (!entry.profile && !entry.cgroup.empty()) {
       const Folder cgroup =
@@ -74,9 +76,16 @@ void Sampler::follow(const pb::Sandbox &sandbox) {
   }
 }
 
+void Sampler::stop_sampling(std::uint64_t id) {
+  if (every_second_.erase(id) != 0) {
+    idle_check_.count(entries_.at(id).home, -1);
+    awake_.erase(id);
+  }
+}
+
 void Sampler::forget(std::uint64_t id) {
+  stop_sampling(id);
   entries_.erase(id);
-  every_second_.erase(id);
   once_.erase(id);
   overdue_at_ns_.erase(id);
 }
@@ -140,6 +149,11 @@ void Sampler::report_long_setups(std::uint64_t now_ns) {
   }
 }
 
+bool Sampler::is_ringing(std::uint64_t now_ns) const {
+  return std::ranges::any_of(resources,
+                             [&](Resource resource) { return alarm_.ringing(resource, now_ns); });
+}
+
 bool Sampler::under_pressure(const Entry &entry, std::uint64_t now_ns) const {
   return !entry.cgroup.empty() && std::ranges::any_of(resources, [&](Resource resource) {
     return alarm_.ringing(resource, now_ns) && pressure_limit(entry.profile->budget, resource);
@@ -161,28 +175,40 @@ bool Sampler::Entry::is_due(const pb::Totals &exited, const std::vector<Task> &t
   return owed || in_setup || profile->sampled;
 }
 
+void Sampler::wake_those_that_ran(std::uint64_t now_ns) {
+  const auto ids = every_second_.empty() ? std::nullopt : idle_check_.have_run(census_);
+  if (!ids || now_ns >= idle_until_ns_) {
+    idle_until_ns_ = now_ns + longest_idle_ns;
+    awake_ = every_second_;
+    return;
+  }
+  std::ranges::copy_if(*ids, std::inserter(awake_, awake_.end()),
+                       [this](std::uint64_t id) { return every_second_.contains(id); });
+}
+
 std::vector<Subject> Sampler::choose_subjects(std::uint64_t now_ns) {
-  // Totals come before the census, so that a task which exits in between is not counted twice.
-  std::vector<std::pair<std::uint64_t, pb::Totals>> candidates;
-  std::set<std::string, std::less<>> branches;
-  for (const auto &[id, entry] : entries_) {
-    if (!overdue_at_ns_.contains(id) &&
-        (every_second_.contains(id) || once_.contains(id) || under_pressure(entry, now_ns))) {
-      candidates.emplace_back(id, census_.totals(id));
-      branches.insert(entry.branch);
+  std::set<std::uint64_t> ids = std::exchange(once_, {});
+  ids.insert(awake_.begin(), awake_.end());
+  for (auto entry = entries_.begin(); is_ringing(now_ns) && entry != entries_.end(); ++entry) {
+    if (under_pressure(entry->second, now_ns)) {
+      ids.insert(entry->first);
     }
   }
-  once_.clear();
-  idle_check_.mark(std::move(branches));
-  if (!overdue_at_ns_.empty()) {
-    idle_check_.disturb(); // the branches of those are not among the marked
+  // Totals come before the census, so that a task which exits in between is not counted twice.
+  std::vector<std::pair<std::uint64_t, pb::Totals>> candidates;
+  for (const std::uint64_t id : ids) {
+    if (!overdue_at_ns_.contains(id)) {
+      candidates.emplace_back(id, census_.totals(id));
+    }
   }
-  idle_until_ns_ = now_ns + longest_idle_ns;
   std::optional<TasksById> tasks = candidates.empty() ? std::nullopt : take_census();
   std::vector<Subject> subjects;
   for (auto &[id, exited] : candidates) {
     Entry &entry = entries_.at(id);
     const bool due = !tasks || entry.is_due(exited, (*tasks)[id]);
+    if (!due) {
+      awake_.erase(id);
+    }
     if (due || (alarm_.ringing(memory_resource, now_ns) &&
                 pressure_limit(entry.profile->budget, memory_resource))) {
       subjects.push_back({.id = id,
@@ -203,7 +229,6 @@ void Sampler::start_round(std::uint64_t now_ns) {
   const std::uint64_t started_ns = read_clock_ns(CLOCK_MONOTONIC);
   const auto round = std::make_shared<SharedRound>(paths_);
   for (Subject &chosen : choose_subjects(now_ns)) {
-    idle_check_.disturb();
     const std::uint64_t id = chosen.id;
     auto read = [this, round, subject = std::move(chosen), now_ns, started_ns] {
       // Rates come from these times, so each says when its counters were read.
@@ -249,13 +274,10 @@ void Sampler::poll(std::uint64_t now_ns, std::vector<pb::Record> &out) {
   if (!entries_.empty() && now_ns + 50 * millisecond_ns >= next_round_ns_) {
     report_overdue(now_ns);
     alarm_.check(now_ns);
-    const bool ringing = std::ranges::any_of(
-        resources, [&](Resource resource) { return alarm_.ringing(resource, now_ns); });
-    if (ringing || !every_second_.empty() || !once_.empty()) {
+    if (is_ringing(now_ns) || !every_second_.empty() || !once_.empty()) {
       next_round_ns_ = now_ns + second_ns;
-      if (ringing || now_ns >= idle_until_ns_ || !idle_check_.holds()) {
-        start_round(now_ns);
-      }
+      wake_those_that_ran(now_ns);
+      start_round(now_ns);
     }
   }
   std::ranges::move(std::exchange(ready_, {}), std::back_inserter(out));

@@ -35,7 +35,7 @@ private:
   struct Entry {
     Lane lane;
     std::string cgroup;
-    std::string branch;
+    std::string home; // its cgroup, also if it shares that
     std::uint64_t cgroup_id = 0;
     std::shared_ptr<const policy::Profile> profile;
     std::shared_ptr<Meter> meter;
@@ -50,8 +50,11 @@ private:
   std::optional<TasksById> take_census();
   void report_long_setups(std::uint64_t now_ns);
   std::vector<Subject> choose_subjects(std::uint64_t now_ns);
+  void wake_those_that_ran(std::uint64_t now_ns);
+  void stop_sampling(std::uint64_t id);
   void start_round(std::uint64_t now_ns);
   void report_overdue(std::uint64_t now_ns);
+  [[nodiscard]] bool is_ringing(std::uint64_t now_ns) const;
   [[nodiscard]] bool under_pressure(const Entry &entry, std::uint64_t now_ns) const;
 
   std::shared_ptr<const HostPaths> paths_;
@@ -62,6 +65,7 @@ private:
   std::map<std::uint64_t, Entry> entries_;
   std::set<std::uint64_t> every_second_;
   std::set<std::uint64_t> once_;
+  std::set<std::uint64_t> awake_;                        // those of every second that may be due
   std::map<std::uint64_t, std::uint64_t> overdue_at_ns_; // for each sample that is being read
   TasksById storm_census_;                               // serves the storms of the next moment too
   std::vector<pb::Record> ready_;

@@ -1,5 +1,6 @@
 // Gives each profile its index and its action for each rule, and fills in the kernel's head.
 #include <algorithm>
+#include <unordered_map>
 
 #include <fmt/format.h>
 
@@ -14,17 +15,21 @@ namespace {
 // Live sandboxes hold an index, so one that has just been freed is the last to be given out again.
 std::uint32_t assign_indexes(std::vector<Profile> &profiles, std::vector<std::uint64_t> previous) {
   previous.resize(std::min<std::size_t>(previous.size(), BH_MAX_PROFILES));
-  std::size_t columns = 1;
+  std::size_t count = 1;
   std::array<bool, BH_MAX_PROFILES> taken{true};
   std::vector<Profile *> newcomers;
+  std::unordered_map<std::uint64_t, std::uint32_t> earlier;
+  for (std::uint32_t index = 0; index < previous.size(); ++index) {
+    earlier.try_emplace(previous[index], index);
+  }
   for (Profile &profile : std::span(profiles).first(profiles.size() - 1)) {
-    const auto kept = std::ranges::find(previous, hash_bytes(profile.name));
-    const auto index = static_cast<std::uint32_t>(kept - previous.begin());
-    if (kept == previous.end() || std::exchange(taken[index], true)) {
+    const auto kept = earlier.find(hash_bytes(profile.name));
+    const std::uint32_t index = kept == earlier.end() ? 0 : kept->second;
+    if (std::exchange(taken[index], true)) {
       newcomers.push_back(&profile);
     } else {
       profile.index = index;
-      columns = std::max<std::size_t>(columns, index + 1);
+      count = std::max<std::size_t>(count, index + 1);
     }
   }
   previous.resize(BH_MAX_PROFILES);
@@ -34,11 +39,11 @@ std::uint32_t assign_indexes(std::vector<Profile> &profiles, std::vector<std::ui
       if (!taken[index] && (previous[index] != 0) == just_freed) {
         taken[index] = true;
         (*next++)->index = index;
-        columns = std::max<std::size_t>(columns, index + 1);
+        count = std::max<std::size_t>(count, index + 1);
       }
     }
   }
-  return static_cast<std::uint32_t>(columns);
+  return static_cast<std::uint32_t>(count);
 }
 
 // A key that was written for the user's own `agent` or `behaviour` rules, before any were shipped,
@@ -104,8 +109,8 @@ void plan_rules(Document &document, Compiled &compiled) {
   }
 }
 
-bh_profile kernel_profile(const Profile &profile, const Document &document,
-                          const Compiled &compiled) {
+bh_profile describe_profile(const Profile &profile, const Document &document,
+                            const Compiled &compiled) {
   bh_profile result{};
   result.name_hash = hash_bytes(profile.name);
   result.forks_per_second = profile.budget.forks_per_second.value_or(0);
@@ -125,13 +130,18 @@ bh_profile kernel_profile(const Profile &profile, const Document &document,
                  bh_if(!profile.deny_connect.empty(), BH_P_DENIES_CONNECT) |
                  bh_if(!profile.deny_dns.empty(), BH_P_DENIES_DNS) |
                  bh_if(profile.allow_exec.has_value(), BH_P_LISTS_EXEC) |
-                 bh_if(profile.allow_write.has_value(), BH_P_LISTS_WRITES);
+                 bh_if(profile.allow_write.has_value(), BH_P_LISTS_WRITES) |
+                 bh_if(profile.match.makes_sandboxes(), BH_P_MAKES_SANDBOXES);
   for (const Rule &rule : document.rules) {
     const Plan &plan = compiled.plans[rule.index];
     const Action action = compiled.actions[profile.index][rule.index];
     if (has_bit(rule.triggers, BH_CONNECT) && action >= Action::block) {
       result.flags |=
           plan.obstacle.empty() ? BH_P_GATES_CONNECT : bh_if(action > Action::block, BH_P_IN_HASTE);
+    }
+    if (has_bit(rule.triggers, BH_EXEC) && action >= Action::block && plan.obstacle.empty() &&
+        (plan.names_subject || (plan.verdicts & ~(BH_V_OUTER_WALL | BH_V_RUNTIME_HOOK)) != 0)) {
+      result.flags |= BH_P_GATES_EXEC;
     }
     if (action != Action::ignore) {
       result.flags |= bh_if(plan.watches & bits(BH_READ), BH_P_WATCHES_READS) |
@@ -149,15 +159,41 @@ bh_profile kernel_profile(const Profile &profile, const Document &document,
   return result;
 }
 
-void warn_of_unsorted_lookups(const Document &document, Compiled &compiled) {
+// Profiles are of one class if the rules that name a target come to the same under them.
+void classify_profiles(const Document &document, Compiled &compiled) {
+  std::vector<std::string> signatures(document.profiles.size());
+  for (const Rule &rule : document.rules) {
+    const Plan &plan = compiled.plans[rule.index];
+    if (!plan.names_subject || !plan.obstacle.empty()) {
+      continue;
+    }
+    std::vector<Line> lines = lines_of(rule);
+    std::erase_if(lines, [](const Line &line) { return line->field != FieldId::sandbox_profile; });
+    for (std::size_t position = 0; position < signatures.size(); ++position) {
+      const Profile &profile = document.profiles[position];
+      const Action action = compiled.actions[profile.index][rule.index];
+      signatures[position] += static_cast<char>(action < Action::block ? Action::ignore : action);
+      for (std::size_t i = 0; i < lines.size() && action >= Action::block; ++i) {
+        signatures[position] += static_cast<char>(truth_under(profile, *lines[i].condition));
+      }
+    }
+  }
+  std::unordered_map<std::string_view, std::uint16_t> classes;
+  for (std::size_t position = 0; position < signatures.size(); ++position) {
+    const auto [known, is_new] = classes.try_emplace(signatures[position], classes.size() + 1);
+    compiled.by_index[document.profiles[position].index].rule_class = known->second;
+    if (is_new) {
+      compiled.rule_classes.push_back(position);
+    }
+  }
+}
+
+void keep_unsorted_lookups(const Document &document, Compiled &compiled) {
   for (const Profile &profile : document.profiles) {
-    if (compiled.head.profiles[profile.index].denies[BH_DNS] != 0 &&
-        (compiled.marks(BH_S_NAME, std::string{BH_LOOKED_UP}, profile.index) & BH_N_UNSORTED) !=
-            0) {
-      compiled.warnings.push_back(fmt::format(
-          "{}: allow.dns does not fit the kernel, which has room for 16 KiB over all profiles, so "
-          "its queries are not blocked; use wildcards",
-          profile.lines.at({"allow.dns", ""})));
+    const auto marks = compiled.marks(BH_S_NAME, std::string{BH_LOOKED_UP}, profile.index);
+    if (profile.allow_dns && (marks & BH_N_UNSORTED) != 0) {
+      compiled.dns_names[profile.index] =
+          std::vector<Glob>(profile.allow_dns->begin(), profile.allow_dns->end());
     }
   }
 }
@@ -190,14 +226,29 @@ void index_rules(const Document &document, Compiled &compiled) {
 
 } // namespace
 
+std::uint32_t Compiled::tally(bh_subject subject, std::uint32_t index,
+                              const bh_states &states) const {
+  const bh_profile &profile = kernel_profile(index);
+  bh_tally sum{0, 0, profile.own[subject].unless_allowed, profile.rule_class};
+  for (const bh_part part : {BH_OWN_PLAIN, BH_OWN_WILD}) {
+    if (const std::uint32_t row = table.row_of(states.of[part])) {
+      bh_tally_own(&sum, table.page_of(row), row);
+    }
+  }
+  if (const std::uint32_t row = shared_row(subject, states)) {
+    bh_tally_shared(&sum, table.page_of(row), row);
+  }
+  return bh_marks_of(&sum);
+}
+
 std::shared_ptr<Compiled> compile(Document document,
                                   const std::vector<std::uint64_t> &previous_name_hashes) {
   auto compiled = std::make_shared<Compiled>();
   bh_policy_head &head = compiled->head;
-  head.columns = assign_indexes(document.profiles, previous_name_hashes);
+  compiled->by_index.resize(assign_indexes(document.profiles, previous_name_hashes));
   plan_rules(document, *compiled);
-  compiled->actions.resize(head.columns);
-  compiled->dns_names.resize(head.columns);
+  compiled->actions.resize(compiled->by_index.size());
+  compiled->dns_names.resize(compiled->by_index.size());
   for (Profile &profile : document.profiles) {
     document.cost.spend(document.cost.find("name", profile.name),
                         4 * profile.respond.size() * document.rules.size());
@@ -205,26 +256,24 @@ std::shared_ptr<Compiled> compile(Document document,
       const Action action = settle_action(rule, profile, compiled->plans[rule.index], document);
       compiled->actions[profile.index].push_back(action);
       profile.sampled |= action != Action::ignore && has_bit(rule.triggers, on_sample);
+      head.enforced_kinds |= bh_if(action > Action::alert, rule.triggers);
     }
-    for (const std::string &name : profile.allow_dns.value_or(std::vector<std::string>{})) {
-      compiled->dns_names[profile.index].emplace_back(name);
-    }
-    head.profiles[profile.index] = kernel_profile(profile, document, *compiled);
-    head.selects_programs |= head.profiles[profile.index].flags & BH_P_BY_PROGRAM;
+    bh_profile &described = compiled->by_index[profile.index];
+    described = describe_profile(profile, document, *compiled);
+    described.order = profile.index == 0 ? BH_MAX_PROFILES : &profile - document.profiles.data();
+    head.profile_flags |= described.flags;
     head.has_sessions |= profile.session.empty() ? 0 : 1;
     head.while_down |= profile.name == document.while_down ? profile.index + 1 : 0;
-    if (profile.index != 0) {
-      head.order[head.order_length++] = static_cast<std::uint8_t>(profile.index);
-    }
   }
-  for (std::uint32_t index = 1; index < BH_MAX_PROFILES; ++index) {
-    if (head.profiles[index].name_hash == 0) {
-      head.profiles[index] = head.profiles[0];
-      head.profiles[index].name_hash = 0;
-    }
-  }
+  classify_profiles(document, *compiled);
   build_tables(document, *compiled);
-  warn_of_unsorted_lookups(document, *compiled);
+  for (bh_profile &freed : compiled->by_index) {
+    if (freed.name_hash == 0) {
+      freed = compiled->by_index[0];
+      freed.name_hash = 0;
+    }
+  }
+  keep_unsorted_lookups(document, *compiled);
   index_rules(document, *compiled);
 
   for (Profile &profile : document.profiles) {

@@ -13,9 +13,13 @@
 #include "policy/compile/decidable.hpp"
 #include "policy/compile/policy.hpp"
 #include "policy/compile/rule_index.hpp"
+#include "policy/compile/table.hpp"
 #include "policy/read/document.hpp"
 
 namespace bulkhead::policy {
+
+// Has no entries, and is under no rule.
+inline constexpr std::uint32_t no_profile = BH_MAX_PROFILES;
 
 struct Compiled {
   std::string hash;
@@ -29,38 +33,47 @@ struct Compiled {
   bool uses_hashes = false; // some rule or exception is about a program's
 
   bh_policy_head head{};
-  std::vector<std::uint16_t> table;
+  std::vector<bh_profile> by_index;
+  Table table;
+  std::vector<std::size_t> rule_classes; // for each, the position of one of its profiles
 
   std::vector<Plan> plans;                               // by rule
   std::vector<std::vector<std::uint32_t>> exceptions_of; // likewise
   std::map<std::uint64_t, Conditions> sandbox_tests;     // by bh_exception::key
   std::vector<std::vector<Action>> actions;              // by profile index, then by rule
-  std::vector<std::vector<Glob>> dns_names;              // by profile index
+  std::vector<std::vector<Glob>> dns_names; // by profile index, where they are BH_N_UNSORTED
   std::array<std::vector<std::uint32_t>, trigger_count> rules_on;
   std::array<RuleIndex, trigger_count> index_on; // of the same rules
 
-  // The look-up that the kernel half makes. Column `head.columns` is the one common to all.
-  [[nodiscard]] std::uint32_t marks(bh_subject subject, std::string_view text,
-                                    std::uint32_t column) const {
-    return marks_in(subject, row(subject, text), column);
+  [[nodiscard]] const bh_profile &kernel_profile(std::uint32_t index) const {
+    static constexpr bh_profile none{};
+    return index < by_index.size() ? by_index[index] : none;
   }
 
-  [[nodiscard]] std::uint32_t row(bh_subject subject, std::string_view text) const {
-    return row_from(subject, text.empty() ? BH_DEAD_STATE : BH_START_STATE, text);
+  // The look-up that the kernel half makes, from its start to its tally.
+  [[nodiscard]] bh_states start(bh_subject subject, std::uint32_t index) const {
+    const bh_own &own = kernel_profile(index).own[subject];
+    return {{own.starts[BH_OWN_PLAIN], own.starts[BH_OWN_WILD], head.shared[subject].start}};
   }
 
-  [[nodiscard]] std::uint32_t row_from(bh_subject subject, std::uint32_t state,
-                                       std::string_view text) const {
-    const bh_matcher &matcher = head.matchers[subject];
-    for (std::size_t i = 0; i < text.size() && state != BH_DEAD_STATE; ++i) {
-      state = table[bh_next_state_at(&matcher, state, static_cast<std::uint8_t>(text[i]))];
+  [[nodiscard]] bh_states run(bh_states states, std::string_view text) const {
+    for (std::uint32_t &state : states.of) {
+      state = state == BH_DEAD_STATE ? state : table.run(state, text);
     }
-    return table[bh_mark_row_at(&matcher, state)];
+    return states;
   }
 
-  [[nodiscard]] std::uint32_t marks_in(bh_subject subject, std::uint32_t row,
-                                       std::uint32_t column) const {
-    return head.mark_sets[table[bh_marks_at(&head.matchers[subject], head.columns, row, column)]];
+  [[nodiscard]] std::uint32_t shared_row(bh_subject subject, const bh_states &states) const {
+    const std::uint32_t row = table.row_of(states.of[BH_SHARED]);
+    return row != 0 ? row : head.shared[subject].plain_row;
+  }
+
+  [[nodiscard]] std::uint32_t tally(bh_subject subject, std::uint32_t index,
+                                    const bh_states &states) const;
+
+  [[nodiscard]] std::uint32_t marks(bh_subject subject, std::string_view text,
+                                    std::uint32_t index) const {
+    return tally(subject, index, text.empty() ? bh_states{} : run(start(subject, index), text));
   }
 };
 

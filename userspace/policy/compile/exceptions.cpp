@@ -66,8 +66,11 @@ Parts divide(const Exception &exception, const Rule &rule) {
   return parts;
 }
 
-void add_profile(bh_profile_set &set, const Profile &profile) {
-  set.words[profile.index / 64] |= bits(profile.index % 64);
+// One that is past the end is refused later, if anything needs it.
+void add_bit(std::span<__u64> words, std::size_t number) {
+  if (number / 64 < words.size()) {
+    words[number / 64] |= bits(number % 64);
+  }
 }
 
 bool is_only_for_containers(const std::shared_ptr<const Condition> &condition) {
@@ -84,25 +87,26 @@ public:
   void add_guards() {
     for (const Rule &rule : document_.rules) {
       const Plan &plan = compiled_.plans[rule.index];
-      bh_guard guard{.kinds = rule.triggers,
-                     .verdicts = plan.names_subject ? 0 : plan.verdicts,
-                     .test = 0,
-                     .aspects = 0,
-                     .denies = {},
-                     .kills = {}};
+      if (!plan.obstacle.empty() ||
+          (plan.names_subject && compiled_.exceptions_of[rule.index].empty())) {
+        continue;
+      }
       bool is_enforced = false;
       for (const Profile &profile : document_.profiles) {
         const Action action = compiled_.actions[profile.index][rule.index];
-        if (action >= Action::block && plan.obstacle.empty()) {
+        if (action >= Action::block) {
           is_enforced = true;
-          add_profile(guard.denies, profile);
-          if (action == Action::kill) {
-            add_profile(guard.kills, profile);
-          }
+          add_bit(bits_of(profile).denies, guards_.size());
+        }
+        if (action == Action::kill) {
+          add_bit(bits_of(profile).kills, guards_.size());
         }
       }
-      if (is_enforced && (!plan.names_subject || !compiled_.exceptions_of[rule.index].empty())) {
-        guards_.emplace_back(&rule, guard);
+      if (is_enforced) {
+        guards_.emplace_back(&rule, bh_guard{.kinds = rule.triggers,
+                                             .verdicts = plan.names_subject ? 0 : plan.verdicts,
+                                             .test = 0,
+                                             .aspects = 0});
       }
     }
   }
@@ -128,7 +132,7 @@ public:
       if (evaluate(parts[of_profile], [&](const Condition &line) {
             return truth_under(profile, line);
           }) == Truth::yes) {
-        add_profile(entry.profiles, profile);
+        add_bit(bits_of(profile).exceptions, table_.count);
       }
     }
     entry.until_ns = static_cast<std::uint64_t>(exception.expires_unix_ns);
@@ -171,9 +175,9 @@ public:
     }
   }
 
-  std::optional<Automaton> build(std::size_t max_cells, PatternSet::Burden &burden) {
+  std::optional<bh_shared> build(Automata &automata) {
     table_.words = std::max<std::uint32_t>((tests_.size() + 31) / 32, 1);
-    MarkRow plain(std::size_t{table_.words} * BH_ASPECTS);
+    Row plain(std::size_t{table_.words} * BH_ASPECTS);
     for (std::size_t test = 0; test < tests_.size(); ++test) {
       for (std::uint32_t aspect = 0; aspect < BH_ASPECTS; ++aspect) {
         for (const Line &line : lines_of(tests_[test].at(aspect))) {
@@ -182,24 +186,25 @@ public:
         set_bit({test, aspect}, {}, plain);
       }
     }
-    const auto row_of = [&](std::span<const Tag> tags) {
-      MarkRow row = plain;
-      patterns_.work += 300 + (8 * row.size()) + (50 * tags.size());
+    const auto row_of = [&](std::span<const Tag> tags, Work &work) {
+      Row row = plain;
+      work += 300 + (8 * row.size()) + (50 * tags.size());
       for (const Tag tag : tags) {
         set_bit(owners_[tag], tags, row);
       }
       return row;
     };
-    auto automaton = patterns_.build(row_of, max_cells, false, document_.cost.left());
-    burden = patterns_.burden();
-    document_.cost.spend(burden.entry, patterns_.work);
-    return automaton;
+    return automata.build(patterns_, row_of);
   }
 
 private:
   // For each aspect, what must hold of it.
   using Test = std::array<Rule, BH_ASPECTS>;
   using Part = std::pair<std::size_t, std::uint32_t>; // a test and an aspect
+
+  bh_excepted &bits_of(const Profile &profile) {
+    return compiled_.by_index[profile.index].excepted;
+  }
 
   static void require_room(bool has_room, const Exception &exception) {
     if (!has_room) {
@@ -223,7 +228,7 @@ private:
   }
 
   // A guard's lines on the profile's name may hold: its own marks have the last word.
-  void set_bit(Part part, std::span<const Tag> tags, MarkRow &row) const {
+  void set_bit(Part part, std::span<const Tag> tags, Row &row) const {
     const auto [test, aspect] = part;
     const Truth truth = evaluate(tests_[test].at(aspect), [&](const Condition &line) {
       const auto tag = tags_.find(&line);
@@ -231,7 +236,7 @@ private:
                  ? Truth::maybe
                  : truth_if(tag != tags_.end() && std::ranges::binary_search(tags, tag->second));
     });
-    Marks &word = row[(std::size_t{aspect} * table_.words) + (test / 32)];
+    std::uint32_t &word = row[(std::size_t{aspect} * table_.words) + (test / 32)];
     word = (word & ~(1U << (test % 32))) | (truth != Truth::no ? 1U << (test % 32) : 0);
   }
 
@@ -267,8 +272,7 @@ private:
 
 } // namespace
 
-std::optional<Automaton> build_exceptions(std::size_t max_cells, Document &document,
-                                          Compiled &compiled, PatternSet::Burden &burden) {
+bool build_exceptions(Document &document, Compiled &compiled, Automata &automata) {
   Builder builder(document, compiled);
   builder.add_guards();
   for (std::uint32_t index = 0; index < document.exceptions.size(); ++index) {
@@ -277,7 +281,9 @@ std::optional<Automaton> build_exceptions(std::size_t max_cells, Document &docum
   if (compiled.head.exceptions.count != 0) {
     builder.add_targets();
   }
-  return builder.build(max_cells, burden);
+  const std::optional<bh_shared> built = builder.build(automata);
+  compiled.head.shared[BH_S_EXCEPTED] = built.value_or(bh_shared{});
+  return built.has_value();
 }
 
 } // namespace bulkhead::policy

@@ -9,7 +9,6 @@
 namespace bulkhead::policy {
 
 // Fills in head.exceptions and sandbox_tests. Throws Invalid for one that the kernel cannot decide.
-std::optional<Automaton> build_exceptions(std::size_t max_cells, Document &document,
-                                          Compiled &compiled, PatternSet::Burden &burden);
+bool build_exceptions(Document &document, Compiled &compiled, Automata &automata);
 
 } // namespace bulkhead::policy

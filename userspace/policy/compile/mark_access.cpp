@@ -61,7 +61,7 @@ void add_allowed_writes(Marker &marker, const Profile &profile, const Places &wr
       const bool met_link = ends_in_wildcard(place.glob) && !ends_in_wildcard(name.glob);
       const std::uint32_t depth = depth_of(name.glob);
       marker.add(glob_pattern(name.glob == "/" ? "/**" : name.glob),
-                 {.column = profile.index,
+                 {.profile = profile.index,
                   .allows = true,
                   .specificity = met_link
                                      ? std::min(depth - (depth != 0 ? 1 : 0), depth_of(place.glob))
@@ -83,12 +83,12 @@ Places with_projections(Places globs) {
 }
 
 // What is closed to reading cannot be given another name either.
-void add_denied_changes(Marker &marker, std::uint32_t column, const Places &writes,
+void add_denied_changes(Marker &marker, std::uint32_t index, const Places &writes,
                         const Places &reads) {
-  add_subtrees(marker, writes, {.column = column, .marks = BH_M_DENIED});
-  add_above(marker, writes, {.column = column, .marks = BH_M_ABOVE_DENIED}, BH_M_NEAR_DENIED);
-  add_subtrees(marker, reads, {.column = column, .marks = BH_M_UNREADABLE});
-  add_above(marker, reads, {.column = column, .marks = BH_M_ABOVE_UNREADABLE},
+  add_subtrees(marker, writes, {.profile = index, .marks = BH_M_DENIED});
+  add_above(marker, writes, {.profile = index, .marks = BH_M_ABOVE_DENIED}, BH_M_NEAR_DENIED);
+  add_subtrees(marker, reads, {.profile = index, .marks = BH_M_UNREADABLE});
+  add_above(marker, reads, {.profile = index, .marks = BH_M_ABOVE_UNREADABLE},
             BH_M_NEAR_UNREADABLE);
 }
 
@@ -116,7 +116,7 @@ void mark_anchored(Marker &marker) {
   const std::vector<std::string> none;
   for (const Profile &profile : marker.document.profiles) {
     const auto giving = [&profile](Marks marks) {
-      return Effect{.column = profile.index, .marks = marks};
+      return Effect{.profile = profile.index, .marks = marks};
     };
     add_denied_changes(marker, profile.index,
                        marker.anchored("deny.write", profile.deny_write, BH_S_WRITE),
@@ -186,9 +186,9 @@ void mark_reads(Marker &marker) {
   add_exact(marker, marker.places(List::kernel_memory), {.marks = BH_M_KERNEL});
   for (const Profile &profile : document.profiles) {
     add_subtrees(marker, marker.with_aliases(marker.places("allow.read", profile.allow_read)),
-                 {.column = profile.index, .marks = BH_M_EXEMPT});
+                 {.profile = profile.index, .marks = BH_M_EXEMPT});
     add_subtrees(marker, unreadable_places(marker, profile),
-                 {.column = profile.index, .marks = BH_M_UNREADABLE});
+                 {.profile = profile.index, .marks = BH_M_UNREADABLE});
   }
 }
 
@@ -202,7 +202,7 @@ void mark_volumes(Marker &marker) {
   }
 }
 
-// A glob that can match anywhere has to be followed below every allowed folder of every profile.
+// A glob that can match anywhere has to be followed below every wildcard of the rules.
 Places in_usual_folders(const Places &globs) {
   Places anchored;
   for (const auto &[glob, entry] : globs) {
@@ -227,13 +227,13 @@ void mark_programs(Marker &marker, bool compact) {
   add_subtrees(marker, marker.places(List::memory_folders), {.marks = BH_M_IN_MEMORY});
   for (const Profile &profile : document.profiles) {
     add_subtrees(marker, marker.places("deny.exec", profile.deny_exec),
-                 {.column = profile.index, .marks = BH_M_DENIED});
+                 {.profile = profile.index, .marks = BH_M_DENIED});
     add_exact(marker, marker.places("deny.exec", profile.deny_exec),
-              {.column = profile.index, .marks = BH_M_EXACT});
+              {.profile = profile.index, .marks = BH_M_EXACT});
     if (profile.allow_exec) {
       marker.unless_allowed(profile, BH_M_NOT_ALLOWED);
       add_subtrees(marker, marker.places("allow.exec", *profile.allow_exec),
-                   {.column = profile.index, .allows = true});
+                   {.profile = profile.index, .allows = true});
     }
   }
 }
@@ -248,7 +248,7 @@ void mark_sockets(Marker &marker) {
     add_exact(
         marker,
         marker.with_aliases(marker.places("deny.connect", sockets_among(profile.deny_connect))),
-        {.column = profile.index, .marks = BH_M_DENIED});
+        {.profile = profile.index, .marks = BH_M_DENIED});
     if (!profile.allow_connect) {
       continue;
     }
@@ -256,7 +256,7 @@ void mark_sockets(Marker &marker) {
     add_exact(
         marker,
         marker.with_aliases(marker.places("allow.connect", sockets_among(*profile.allow_connect))),
-        {.column = profile.index, .marks = BH_M_EXEMPT, .allows = true});
+        {.profile = profile.index, .marks = BH_M_EXEMPT, .allows = true});
   }
 }
 
@@ -265,7 +265,7 @@ void mark_capabilities(Marker &marker) {
     for (std::size_t number = 0; number < capability_names.size(); ++number) {
       if (has_bit(profile.allow_capabilities, number)) {
         marker.add(literal_pattern(hex_subject(number, 2)),
-                   {.column = profile.index, .marks = BH_M_EXEMPT});
+                   {.profile = profile.index, .marks = BH_M_EXEMPT});
       }
     }
   }
@@ -293,10 +293,7 @@ void mark_access(bh_subject subject, bool compact, Marker &marker) {
   case BH_S_ANCHORED:
     return mark_anchored(marker);
   case BH_S_SYSTEM:
-    if (!compact) {
-      add_subtrees(marker, marker.places(List::system_folders), {.marks = BH_M_SYSTEM});
-    }
-    return;
+    return add_subtrees(marker, marker.places(List::system_folders), {.marks = BH_M_SYSTEM});
   default:
     return mark_capabilities(marker);
   }

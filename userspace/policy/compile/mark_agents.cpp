@@ -1,5 +1,5 @@
 // What the policy says about agents' files, programs and flags. These globs match anywhere, so they
-// have automata of their own, which no profile's paths multiply.
+// have automata of their own, which the other lists' paths do not multiply.
 #include "base/text.hpp"
 #include "policy/compile/marker.hpp"
 
@@ -127,7 +127,7 @@ void mark_agent_programs(Marker &marker, bool compact) {
 void mark_agents(bh_subject subject, bool compact, Marker &marker) {
   if (subject == BH_S_AGENT_PROGRAM) {
     mark_agent_programs(marker, compact);
-  } else if (!compact) {
+  } else {
     mark_agent_files(marker);
   }
 }

@@ -6,9 +6,6 @@
 namespace bulkhead::policy {
 namespace {
 
-// Of allow.dns, over all profiles. More would take the time and room of the other subjects.
-constexpr std::size_t max_lookup_bytes = 16 << 10;
-
 void add_endpoint(Marker &marker, const Endpoint &endpoint, EntryId entry, const Effect &effect) {
   for (const Pattern &pattern : inet_patterns(endpoint)) {
     marker.add(pattern, effect, {.entry = entry});
@@ -25,9 +22,9 @@ void add_addresses(Marker &marker, std::string_view key, const std::vector<std::
                    const Effect &effect) {
   for (const std::string &entry : entries) {
     if (entry == loopback_entry) {
-      add_loopback(
-          marker,
-          {.column = effect.column, .marks = effect.marks & ~BH_M_EXEMPT, .allows = effect.allows});
+      add_loopback(marker, {.profile = effect.profile,
+                            .marks = effect.marks & ~BH_M_EXEMPT,
+                            .allows = effect.allows});
     } else if (const auto endpoint = parse_endpoint(entry)) {
       Effect exact = effect;
       exact.specificity = effect.allows && endpoint->network.prefix_bits == 128 ? 1 : 0;
@@ -47,18 +44,13 @@ void mark_addresses(Marker &marker) {
   }
   for (const Profile &profile : marker.document.profiles) {
     add_addresses(marker, "deny.connect", profile.deny_connect,
-                  {.column = profile.index, .marks = BH_M_DENIED});
+                  {.profile = profile.index, .marks = BH_M_DENIED});
     if (profile.allow_connect) {
       marker.unless_allowed(profile, BH_M_NOT_ALLOWED);
       add_addresses(marker, "allow.connect", *profile.allow_connect,
-                    {.column = profile.index, .marks = BH_M_EXEMPT, .allows = true});
+                    {.profile = profile.index, .marks = BH_M_EXEMPT, .allows = true});
     }
   }
-  marker.finish = [](MarkRow &row) {
-    for (Marks &marks : row) {
-      marks = (marks & BH_M_METADATA) != 0 ? marks & ~BH_M_EXEMPT : marks;
-    }
-  };
 }
 
 // Programs differ in which of the two addresses they use for "all", so each stands for both.
@@ -67,7 +59,7 @@ void mark_listeners(Marker &marker) {
     if (!profile.allow_listen) {
       continue;
     }
-    const Effect allowed{.column = profile.index, .allows = true};
+    const Effect allowed{.profile = profile.index, .allows = true};
     marker.unless_allowed(profile, BH_M_NOT_ALLOWED);
     add_addresses(marker, "allow.listen", *profile.allow_listen, allowed);
     const Address any_ipv4 = *parse_address("0.0.0.0");
@@ -81,18 +73,21 @@ void mark_listeners(Marker &marker) {
   }
 }
 
-// A label may hold a slash, which would stop a glob's `*`. It counts as an underscore.
+// Backwards, since names share their ends and have their wildcards in front. A label may hold a
+// slash, which would stop a glob's `*`. It counts as an underscore.
 Pattern name_pattern(std::string_view glob) {
   Pattern pattern = glob_pattern(glob);
   for (Token &token : pattern) {
     token.bytes['/'] = token.bytes['_'];
   }
+  std::ranges::reverse(pattern);
   return pattern;
 }
 
-void add_lookup(Marker &marker, const std::string &glob, EntryId entry, const Effect &effect) {
+void add_lookup(Marker &marker, const std::string &glob, EntryId entry, const Effect &effect,
+                std::size_t tail = 0) {
   marker.add(literal_pattern(std::string{BH_LOOKED_UP}) + name_pattern(glob), effect,
-             {.entry = entry});
+             {.tail = tail, .entry = entry});
 }
 
 void add_names(Marker &marker, std::string_view key, const std::vector<std::string> &entries,
@@ -105,42 +100,37 @@ void add_names(Marker &marker, std::string_view key, const std::vector<std::stri
     }
     if (named && effect.marks == BH_N_ALLOWED) {
       add_lookup(marker, named->name, entry,
-                 {.column = effect.column, .marks = BH_N_ALLOWED | BH_N_DESTINATION});
-      if (!named->name.starts_with(
-              '*')) { // apt asks where the service is before it asks for the host
-        add_lookup(marker, "_http._tcp." + named->name, entry, effect);
-        add_lookup(marker, "_https._tcp." + named->name, entry, effect);
+                 {.profile = effect.profile, .marks = BH_N_ALLOWED | BH_N_DESTINATION});
+      // apt asks where the service is before it asks for the host.
+      for (const std::string service : {"_http._tcp.", "_https._tcp."}) {
+        if (!named->name.starts_with('*')) {
+          add_lookup(marker, service + named->name, entry, effect, service.size());
+        }
       }
     }
   }
 }
 
 void mark_names(Marker &marker, bool compact) {
-  std::size_t room = compact ? 0 : max_lookup_bytes;
   for (const Profile &profile : marker.document.profiles) {
-    const Effect allowed{.column = profile.index, .marks = BH_N_ALLOWED};
-    const Effect denied{.column = profile.index, .marks = BH_M_DENIED};
+    const Effect allowed{.profile = profile.index, .marks = BH_N_ALLOWED};
+    const Effect denied{.profile = profile.index, .marks = BH_M_DENIED};
     add_names(marker, "deny.connect", profile.deny_connect, denied);
     if (profile.lists_names) {
       add_names(marker, "allow.connect", *profile.allow_connect, allowed);
       add_lookup(marker, "localhost", no_entry, allowed);
       for (const char *reverse : {"*.in-addr.arpa", "*.ip6.arpa"}) {
-        add_lookup(marker, reverse, no_entry, {.column = profile.index, .marks = BH_N_REVERSE});
+        add_lookup(marker, reverse, no_entry, {.profile = profile.index, .marks = BH_N_REVERSE});
       }
     }
     for (const std::string &glob : profile.deny_dns) {
       add_lookup(marker, glob, marker.cost.find("deny.dns", glob), denied);
     }
     const std::vector<std::string> lookups = profile.allow_dns.value_or(std::vector<std::string>());
-    std::size_t size = 0;
-    for (const std::string &glob : lookups) {
-      size += glob.size();
-    }
-    if (size > room) {
-      add_lookup(marker, "*", no_entry, {.column = profile.index, .marks = BH_N_UNSORTED});
+    if (compact && !lookups.empty()) {
+      add_lookup(marker, "*", no_entry, {.profile = profile.index, .marks = BH_N_UNSORTED});
       continue;
     }
-    room -= size;
     for (const std::string &glob : lookups) {
       add_lookup(marker, glob, marker.cost.find("allow.dns", glob), allowed);
     }

@@ -1,7 +1,7 @@
 // What makes a cgroup a sandbox, and which profiles its cgroup, launcher and user fit.
 #include <algorithm>
-#include <bit>
 
+#include "abi/choice.h"
 #include "policy/compile/marker.hpp"
 
 namespace bulkhead::policy {
@@ -10,7 +10,6 @@ namespace {
 enum Group : std::uint8_t { selectors, logins, slices, exec_names };
 
 constexpr Marks holds = BH_M_SELECTED;
-constexpr Marks never_selected = BH_M_DENIED; // only until the row is finished
 
 struct Shape {
   bh_runtime runtime;
@@ -57,76 +56,90 @@ Pattern shape_pattern(std::string_view glob) {
          Pattern{{Token::Kind::run, digit.bytes}} + glob_pattern(glob.substr(id + 1));
 }
 
-bool makes_sandboxes(const Profile &profile) {
-  const Selector &match = profile.match;
-  return !match.cgroup.empty() && match.program.empty() && !match.needs_metadata() &&
-         (match.runtimes == 0 || has_bit(match.runtimes, BH_RUNTIME_NONE));
-}
-
-void finish_cgroup_row(const Document &document, MarkRow &row) {
-  const Marks common = row.back();
-  const bool made_by_exec = std::ranges::any_of(row, [](auto m) { return (m & BH_M_EXACT) != 0; });
-  bool selected = made_by_exec;
-  for (const Profile &profile : document.profiles) {
-    Marks &marks = row[profile.index];
-    if (made_by_exec) {
-      marks = (marks & BH_M_EXACT) != 0 ? holds | BH_M_EXACT : 0;
-    } else {
-      marks &= holds;
-      selected |= marks != 0 && makes_sandboxes(profile) && (common & never_selected) == 0;
-    }
-  }
-  row.back() = selected ? BH_M_SELECTED : 0;
-}
-
 // Where two shapes fit, the runtime with the higher number wins.
 void mark_shapes(Marker &marker) {
   for (const auto &[runtime, glob] : container_shapes) {
-    marker.add(shape_pattern(glob), {.marks = static_cast<Marks>(1U << runtime)});
+    marker.add(shape_pattern(glob), {.marks = runtime});
   }
-  marker.finish = [](MarkRow &row) {
-    const unsigned runtimes = row.back();
-    std::ranges::fill(row, runtimes == 0 ? 0 : std::bit_width(runtimes) - 1);
+  marker.special_row = [](const std::vector<Marks> &runtimes) {
+    return Row{0, runtimes.empty() ? 0 : std::ranges::max(runtimes)};
   };
 }
 
-void mark_cgroups(Marker &marker, bool compact) {
-  for (const auto &[group, glob] : never_sandboxes) {
-    marker.add(glob_pattern(glob), {.marks = never_selected}, {.group = group});
-  }
-  for (const Profile &profile : marker.document.profiles) {
-    const std::string prefix = exec_cgroup_prefix(profile.name);
-    const std::size_t common_tokens = 1 + exec_cgroup_prefix("").size() - 1;
-    marker.add(glob_pattern("**/" + prefix + "*"), {.column = profile.index, .marks = BH_M_EXACT},
-               {.group = exec_names,
-                .silences = bits(selectors, slices),
-                .silences_after = common_tokens,
-                .entry = marker.cost.find("name", profile.name)});
-    if (profile.match.present && profile.match.cgroup.empty()) {
-      marker.unless_allowed(profile, holds);
-    }
-    for (const auto &[glob, entry] : marker.places("match.cgroup", profile.match.cgroup)) {
-      const std::string_view parent = literal_levels(glob);
-      const bool silences = compact && makes_sandboxes(profile) && !parent.empty() &&
-                            parent.find("/user.slice") == std::string_view::npos;
-      marker.add(glob_pattern(glob), {.column = profile.index, .marks = holds},
-                 {.group = selectors,
-                  .silences = static_cast<std::uint8_t>(silences ? bits(logins, exec_names) : 0),
-                  .silences_after = std::min(glob.find('*'), glob.size()) + 1,
-                  .entry = entry});
-    }
-  }
-  marker.finish = [&document = marker.document](MarkRow &row) { finish_cgroup_row(document, row); };
+// Matches all that the glob does, and more. Unlike the globs, any number of these go together.
+Pattern clue_pattern(std::string_view glob) {
+  return text_pattern(longest_literal(glob), Modifier::contains);
 }
 
-void mark_selected_programs(Marker &marker) {
+void mark_reserved(Marker &marker) {
+  for (const auto &[group, glob] : never_sandboxes) {
+    marker.add(glob_pattern(glob), {.marks = BH_R_NEVER_SELECTED}, {.group = group});
+  }
+  const std::string family = "**/" + std::string(exec_cgroup_family);
+  marker.add(glob_pattern(family + "**"), {.marks = BH_R_UNDER_EXEC},
+             {.group = exec_names,
+              .silences = bits(selectors, slices),
+              .silences_after = 1 + exec_cgroup_family.size()});
   for (const Profile &profile : marker.document.profiles) {
-    for (const auto &[glob, entry] :
-         marker.with_aliases(marker.places("match.program", profile.match.program))) {
-      marker.add(glob_pattern(glob), {.column = profile.index, .marks = holds}, {.entry = entry});
+    marker.add(glob_pattern("**/" + exec_cgroup_prefix(profile.name) + "*"),
+               {.marks = BH_R_EXEC | (profile.index * BH_R_PROFILE)},
+               {.group = exec_names, .entry = marker.cost.find("name", profile.name)});
+    for (const auto &[glob, entry] : marker.places("match.cgroup", profile.match.cgroup)) {
+      if (profile.match.makes_sandboxes()) {
+        marker.add(clue_pattern(glob), {.marks = BH_R_MAY_BE_SELECTED},
+                   {.group = selectors, .entry = entry});
+      }
     }
   }
-  marker.finish = [](MarkRow &row) { row.back() = std::ranges::max(row); };
+}
+
+// Where a profile has no such key, it holds.
+void add_selectors(Marker &marker, const Profile &profile, const Places &globs) {
+  marker.unless_allowed(profile, globs.empty() ? holds : 0);
+  for (const auto &[glob, entry] : globs) {
+    marker.add(glob_pattern(glob), {.profile = profile.index, .marks = holds}, {.entry = entry});
+  }
+}
+
+// A profile is a candidate for what starts as one of its globs does.
+void mark_cgroups(Marker &marker) {
+  const std::vector<Profile> &profiles = marker.document.profiles;
+  std::vector<Marks> always;
+  for (Marks position = 0; position < profiles.size(); ++position) {
+    const Places globs = marker.places("match.cgroup", profiles[position].match.cgroup);
+    add_selectors(marker, profiles[position], globs);
+    const auto is_floating = [](const Place &place) { return place.glob.starts_with('*'); };
+    if (profiles[position].match.present &&
+        (globs.empty() || std::ranges::any_of(globs, is_floating))) {
+      always.push_back(position);
+      continue;
+    }
+    for (const auto &[glob, entry] : globs) {
+      marker.add(text_pattern(glob.substr(0, glob.find_first_of("*?[")), Modifier::prefix),
+                 {.marks = position}, {.entry = entry});
+    }
+  }
+  marker.special_row = [&profiles, always](std::vector<Marks> positions) {
+    std::ranges::sort(positions);
+    Row row;
+    std::ranges::merge(positions, always, std::back_inserter(row));
+    std::ranges::transform(row, row.begin(), [&](Marks at) { return profiles[at].index; });
+    row.push_back(0);
+    return row;
+  };
+}
+
+// The shared part says whether some profile may select the program.
+void mark_selected_programs(Marker &marker) {
+  for (const Profile &profile : marker.document.profiles) {
+    const Places globs = marker.with_aliases(marker.places("match.program", profile.match.program));
+    add_selectors(marker, profile, globs);
+    for (const auto &[glob, entry] : globs) {
+      const bool is_plain = !has_wildcard(glob.substr(glob.starts_with("**/") ? 3 : 0));
+      marker.add(is_plain ? glob_pattern(glob) : clue_pattern(glob), {.marks = holds},
+                 {.entry = entry});
+    }
+  }
 }
 
 // For all profiles together: a container may start before its names have chosen one.
@@ -141,9 +154,12 @@ void mark_sessions(Marker &marker) {
 
 } // namespace
 
-void mark_selection(bh_subject subject, bool compact, Marker &marker) {
+void mark_selection(bh_subject subject, bool /*compact*/, Marker &marker) {
   if (subject == BH_S_CGROUP) {
-    return mark_cgroups(marker, compact);
+    return mark_cgroups(marker);
+  }
+  if (subject == BH_S_RESERVED) {
+    return mark_reserved(marker);
   }
   if (subject == BH_S_PROGRAM) {
     return mark_selected_programs(marker);
@@ -163,10 +179,7 @@ void mark_selection(bh_subject subject, bool compact, Marker &marker) {
         globs.push_back({hex_subject(uid, 8), marker.cost.find("name", profile.name)});
       }
     }
-    marker.unless_allowed(profile, globs.empty() ? holds : 0);
-    for (const auto &[glob, entry] : globs) {
-      marker.add(glob_pattern(glob), {.column = profile.index, .marks = holds}, {.entry = entry});
-    }
+    add_selectors(marker, profile, globs);
   }
 }
 

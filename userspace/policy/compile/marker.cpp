@@ -3,109 +3,57 @@
 #include <algorithm>
 #include <bit>
 
-#include <fmt/format.h>
-
 #include "abi/anchors.h"
 #include "abi/judge.h"
-#include "policy/compile/exceptions.hpp"
 
 namespace bulkhead::policy {
-namespace {
 
-constexpr auto subject_sources = word_list(
-    "allow.write, deny.write, the protected lists and write rules", "deny.write",
-    "allow.read, deny.read and credentials", "volumes", "allow.exec, deny.exec and exec rules",
-    "Unix sockets in allow.connect and control_sockets",
-    "addresses in allow.connect and connect rules", "capabilities",
-    "entries below $WORKSPACE and ~", "match.cgroup", "match.launcher", "match.uid",
-    "container shapes", "match.program", "agents' files", "agents' programs",
-    "names in allow.connect, allow.dns and `deny`", "allow.listen",
-    "rules on reads and on own storage", "system folders", "`session`", "exceptions");
-static_assert(subject_sources.size() == BH_SUBJECTS);
-
-// Of the marks of a view path, only those of `deny` and of rules are read. So, where room is short,
-// the table for host paths (the only one so far) can serve for both, unless it has a rule's.
-bool can_share_writes(const Compiled &compiled) {
-  const auto marks = std::span(compiled.table).subspan(compiled.head.matchers[BH_S_WRITE].marks_at);
-  return compiled.table.size() > BH_TABLE_CELLS / 8 &&
-         std::ranges::none_of(marks, [&](std::uint16_t cell) {
-           return (compiled.head.mark_sets[cell] & BH_RULE_MARKS) != 0;
-         });
+Marker::Marker(bh_subject subject, Document &source, Compiled &so_far, Automata &automata)
+    : document(source), compiled(so_far), cost(source.cost), subject_(subject),
+      shared_(so_far.head.shared[subject]), profiles_(so_far.by_index), automata_(automata) {
+  for (bh_profile &profile : profiles_) {
+    profile.own[subject] = {};
+  }
 }
-
-// Tries the whole thing first, then gives up what matters least.
-std::optional<Automaton> build_subject(bh_subject subject, std::size_t room, Document &document,
-                                       Compiled &compiled, PatternSet::Burden &burden) {
-  if (subject == BH_S_EXCEPTED) {
-    return build_exceptions(room, document, compiled, burden);
-  }
-  const auto attempt = [&](bool compact, bool only_blocks, std::size_t max_cells) {
-    Marker marker(document, compiled, document.cost);
-    (subject == BH_S_SESSION                        ? mark_selection
-     : subject == BH_S_SYSTEM                       ? mark_access
-     : subject == BH_S_WATCHED                      ? mark_watched
-     : subject >= BH_S_NAME || subject == BH_S_INET ? mark_network
-     : subject >= BH_S_AGENT_FILE                   ? mark_agents
-     : subject >= BH_S_CGROUP                       ? mark_selection
-                                                    : mark_access)(subject, compact, marker);
-    const bool left_out = marker.add_rules(subject, only_blocks);
-    return only_blocks && !left_out ? std::nullopt : marker.build(max_cells, burden);
-  };
-  const auto warn = [&](std::string_view loss) {
-    compiled.warnings.push_back(
-        fmt::format("{}: to fit the kernel's table, {}", document.cost.where(burden.entry), loss));
-  };
-  const bool can_compact = subject == BH_S_EXEC || subject == BH_S_CGROUP ||
-                           subject == BH_S_WATCHED || subject == BH_S_SYSTEM ||
-                           (subject >= BH_S_AGENT_FILE && subject <= BH_S_NAME);
-  // The agents' automata shrink to a fraction when their states are merged, so they are built as if
-  // the table were empty.
-  const bool shrinks = subject == BH_S_AGENT_FILE || subject == BH_S_AGENT_PROGRAM;
-  const std::size_t share = subject == BH_S_EXEC || subject == BH_S_WATCHED ? room / 3 : room;
-  if (auto whole = attempt(false, false, shrinks ? BH_TABLE_CELLS : share);
-      whole && whole->cells() <= room) {
-    return whole;
-  }
-  if (can_compact) {
-    warn(subject == BH_S_EXEC      ? "outer walls are recognised only in the usual program folders"
-         : subject == BH_S_WATCHED ? "every read or write is sent for the rules that name some"
-         : subject == BH_S_NAME    ? "allow.dns is judged in userspace, without blocking"
-         : subject == BH_S_AGENT_PROGRAM ? "agent.guard_off does without the agents' flags"
-         : subject == BH_S_CGROUP
-             ? "`bulkhead exec` is not recognised below a match.cgroup wildcard"
-             : fmt::format("the agent and behaviour rules do without the {}",
-                           subject_sources[subject]));
-    if (auto compact = attempt(true, false, shrinks ? BH_TABLE_CELLS : room);
-        compact && compact->cells() <= room) {
-      return compact;
-    }
-  }
-  if (subject == BH_S_AGENT_PROGRAM) {
-    warn(
-        "interpreters, package managers and agents are not recognised, so ordinary work may alert");
-    return Marker(document, compiled, document.cost).build(room, burden);
-  }
-  warn(fmt::format("the rules among {} that freeze or kill do so from userspace, without blocking",
-                   subject_sources[subject]));
-  return attempt(true, true, room);
-}
-
-} // namespace
-
-Marker::Marker(const Document &source, const Compiled &so_far, Cost &spending)
-    : document(source), compiled(so_far), cost(spending),
-      unless_allowed_(compiled.head.columns + 1) {}
 
 void Marker::add(const Pattern &pattern, const Effect &effect, const PatternSet::Options &options) {
-  const auto [tag, added] = tags_.try_emplace(effect, effects_.size());
-  if (added) {
-    effects_.push_back(effect);
+  const bool is_own = effect.profile != Effect::every_profile;
+  if (is_own && effect.profile != profile_) {
+    finish_profile();
+    profile_ = effect.profile;
   }
-  cost.spend(options.entry, patterns_.add(pattern, tag->second, options));
+  Effect for_any = effect;
+  for_any.profile = 0;
+  const auto [tag, added] = tags_.try_emplace(for_any, effects_.size());
+  if (added) {
+    effects_.push_back(for_any);
+  }
+  const bh_part part = !is_own ? BH_SHARED : (is_wild(pattern) ? BH_OWN_WILD : BH_OWN_PLAIN);
+  cost.spend(options.entry, patterns_.at(part).add(pattern, tag->second, options));
+}
+
+// Profiles that extend the same one often have the same wildcards.
+void Marker::finish_profile() {
+  for (const bh_part part : {BH_OWN_PLAIN, BH_OWN_WILD}) {
+    if (patterns_.at(part).nodes.empty()) {
+      continue;
+    }
+    const PatternSet patterns = std::exchange(patterns_.at(part), {});
+    const auto [start, is_new] = starts_.try_emplace(patterns.fingerprint());
+    if (is_new) {
+      const auto built =
+          automata_.build(patterns, [this](auto tags, Work &) { return own_row(tags); });
+      if (!built) {
+        throw Overflow{.of_profile = true};
+      }
+      start->second = built->start;
+    }
+    profiles_[profile_].own[subject_].starts[part] = start->second;
+  }
 }
 
 void Marker::unless_allowed(const Profile &profile, Marks marks) {
-  unless_allowed_[profile.index] = marks;
+  profiles_[profile.index].own[subject_].unless_allowed = marks;
 }
 
 Places Marker::places(std::string_view key, const std::vector<std::string> &globs) const {
@@ -153,7 +101,7 @@ Places Marker::with_aliases(const Places &written_places) const {
   return all;
 }
 
-Tag Marker::tag_condition(const Condition &condition, bh_subject subject, std::optional<Tag> tag) {
+Tag Marker::tag_condition(const Condition &condition, std::optional<Tag> tag) {
   if (!tag) {
     tag = effects_.size();
     effects_.emplace_back();
@@ -161,17 +109,18 @@ Tag Marker::tag_condition(const Condition &condition, bh_subject subject, std::o
   for (std::size_t i = 0; i < condition.texts.size(); ++i) {
     const EntryId entry = cost.find(condition.key, condition.texts[i]);
     cost.spend(entry, 100);
-    for (const Pattern &pattern : value_patterns(condition, i, subject)) {
-      cost.spend(entry, patterns_.add(pattern, *tag, {.entry = entry}));
+    for (const Pattern &pattern : value_patterns(condition, i, subject_)) {
+      cost.spend(entry, patterns_[BH_SHARED].add(pattern, *tag, {.entry = entry}));
     }
   }
   return *tag;
 }
 
-void Marker::add_rule(const Rule &rule, bh_subject subject, bool only_blocks) {
+void Marker::add_rule(const Rule &rule, bool only_blocks) {
   const std::vector<Line> lines = lines_of(rule);
   std::map<std::vector<Truth>, RuleTags> variants;
-  for (const Profile &profile : document.profiles) {
+  for (const std::size_t position : compiled.rule_classes) {
+    const Profile &profile = document.profiles[position];
     const Action action = compiled.actions[profile.index][rule.index];
     if (action < Action::block) {
       continue;
@@ -192,7 +141,7 @@ void Marker::add_rule(const Rule &rule, bh_subject subject, bool only_blocks) {
     RuleTags &variant = variants[by_name];
     variant.rule = &rule;
     variant.profile = &profile;
-    variant.marks_by_column.emplace_back(profile.index, marks);
+    variant.marks_by_class.emplace_back(profiles_[profile.index].rule_class, marks);
   }
   std::vector<Line> named = lines;
   std::erase_if(named, [](const Line &line) { return line->field == FieldId::sandbox_profile; });
@@ -200,54 +149,45 @@ void Marker::add_rule(const Rule &rule, bh_subject subject, bool only_blocks) {
     // Simple rules with the same effect share a tag, so the automaton need not tell them apart.
     const bool simple = rule.unless.empty() && named.size() == 1 &&
                         std::ranges::none_of(rule.match, &Condition::is_group);
-    if (const auto twin = simple_rules_.find(variant.marks_by_column);
+    if (const auto twin = simple_rules_.find(variant.marks_by_class);
         simple && twin != simple_rules_.end()) {
-      tag_condition(*named.front().condition, subject, twin->second);
+      tag_condition(*named.front().condition, twin->second);
       continue;
     }
     for (const Line &line : named) {
-      variant.tags[line.condition] = tag_condition(*line.condition, subject, std::nullopt);
+      variant.tags[line.condition] = tag_condition(*line.condition, std::nullopt);
     }
     if (simple) {
-      simple_rules_.emplace(variant.marks_by_column, variant.tags.begin()->second);
+      simple_rules_.emplace(variant.marks_by_class, variant.tags.begin()->second);
     }
     rules_.push_back(std::move(variant));
   }
 }
 
-bool Marker::add_rules(bh_subject subject, bool only_blocks) {
+bool Marker::add_rules(bool only_blocks) {
   for (const Rule &rule : document.rules) {
     const Plan &plan = compiled.plans[rule.index];
     const auto subjects = subjects_of(std::countr_zero(rule.triggers));
-    if (plan.names_subject && plan.obstacle.empty() && std::ranges::count(subjects, subject) != 0) {
-      add_rule(rule, subject, only_blocks);
+    if (plan.names_subject && plan.obstacle.empty() &&
+        std::ranges::count(subjects, subject_) != 0) {
+      add_rule(rule, only_blocks);
     }
   }
   return left_out_rules_;
 }
 
-MarkRow Marker::marks_of(std::span<const Tag> tags) {
-  MarkRow row = unless_allowed_;
-  Work &work = patterns_.work;
-  work += 300 + (8 * row.size()) + (5 * rules_.size());
-  std::vector<std::int64_t> best_allow(row.size(), -1);
+// These two are laid out as bh_tally_own() and bh_tally_shared() read them.
+Row Marker::own_row(std::span<const Tag> tags) const {
+  Row row(2);
   for (const Tag tag : tags) {
-    if (const Effect &effect = effects_[tag]; effect.allows) {
-      row[effect.column] = 0;
-      best_allow[effect.column] =
-          std::max<std::int64_t>(best_allow[effect.column], effect.specificity);
-    }
+    row[0] |= effects_[tag].marks;
+    row[1] = std::max(row[1], effects_[tag].allows ? effects_[tag].specificity + 1 : 0);
   }
-  for (const Tag tag : tags) {
-    const Effect &effect = effects_[tag];
-    const bool all = effect.column == Effect::every_profile;
-    work += all && effect.marks != 0 ? row.size() : 5;
-    const std::size_t end = all ? row.size() : effect.column + 1;
-    for (std::size_t column = all ? 0 : effect.column; column < end && effect.marks != 0;
-         ++column) {
-      row[column] |= effect.yields && best_allow[column] >= effect.specificity ? 0 : effect.marks;
-    }
-  }
+  return row;
+}
+
+Row Marker::shared_row(std::span<const Tag> tags, Work &work) const {
+  Row row(1);
   for (const RuleTags &rule : rules_) {
     const auto of_line = [&](const Condition &line) {
       work += 10;
@@ -256,71 +196,51 @@ MarkRow Marker::marks_of(std::span<const Tag> tags) {
                                     : truth_if(std::ranges::binary_search(tags, tag->second));
     };
     if (evaluate(*rule.rule, of_line) == Truth::yes) {
-      work += rule.marks_by_column.size();
-      for (const auto &[column, marks] : rule.marks_by_column) {
-        row[column] |= marks;
+      work += rule.marks_by_class.size();
+      for (const auto &[rule_class, marks] : rule.marks_by_class) {
+        row.resize(std::max<std::size_t>(row.size(), rule_class + 1));
+        row[rule_class] |= marks;
       }
     }
   }
-  if (finish) {
-    finish(row);
+  const std::size_t first_level = row.size();
+  row[0] = first_level - 1;
+  std::size_t levels = 1;
+  for (const Tag tag : tags) {
+    levels =
+        std::max<std::size_t>(levels, effects_[tag].yields ? effects_[tag].specificity + 2 : 0);
   }
-  for (std::uint32_t column = 1; column < compiled.head.columns; ++column) {
-    row[column] = compiled.head.profiles[column].name_hash == 0 ? row[0] : row[column];
+  row.resize(first_level + levels);
+  for (const Tag tag : tags) {
+    const Effect &effect = effects_[tag];
+    for (std::size_t level = 0; level < (effect.yields ? effect.specificity + 1 : levels);
+         ++level) {
+      row[first_level + level] |= effect.marks;
+    }
   }
+  work += 300 + (8 * row.size()) + (5 * rules_.size()) + (tags.size() * levels);
   return row;
 }
 
-std::optional<Automaton> Marker::build(std::size_t max_cells, PatternSet::Burden &burden) {
-  const bool large_policy = document.profiles.size() > BH_MAX_PROFILES / 8;
-  auto automaton = patterns_.build([this](std::span<const Tag> tags) { return marks_of(tags); },
-                                   max_cells, large_policy, cost.left());
-  burden = patterns_.burden();
-  cost.spend(burden.entry, patterns_.work);
-  return automaton;
-}
-
-void build_tables(Document &document, Compiled &compiled) {
-  std::vector<std::uint16_t> &table = compiled.table;
-  std::unordered_map<Marks, std::size_t> mark_sets{{0, 0}};
-  // The subject that finds no room need not be the one that took it.
-  PatternSet::Burden heaviest;
-  for (std::size_t number = 0; number < BH_SUBJECTS; ++number) {
-    const auto subject = static_cast<bh_subject>(number);
-    if (subject == BH_S_WRITE_VIEW && can_share_writes(compiled)) {
-      compiled.head.matchers[subject] = compiled.head.matchers[BH_S_WRITE];
-      continue;
+void Marker::finish() {
+  finish_profile();
+  const auto row_of = [this](std::span<const Tag> tags, Work &work) {
+    if (!special_row) {
+      return shared_row(tags, work);
     }
-    const std::size_t room = BH_TABLE_CELLS - table.size();
-    PatternSet::Burden burden;
-    const auto automaton = build_subject(subject, room, document, compiled, burden);
-    heaviest = burden.states > heaviest.states ? burden : heaviest;
-    if (!automaton) {
-      throw Invalid(
-          document.cost.where(heaviest.entry),
-          fmt::format("the policy does not fit the kernel's table of {} cells, and {} "
-                      "takes most: {} need more than the {} left. Anchor globs that start "
-                      "with **, and `contains` in rules that block, to a folder",
-                      BH_TABLE_CELLS, document.cost.quoted(heaviest.entry),
-                      subject_sources[subject], room));
+    std::vector<Marks> marks;
+    for (const Tag tag : tags) {
+      marks.push_back(effects_[tag].marks);
     }
-    bh_matcher &matcher = compiled.head.matchers[subject];
-    std::ranges::copy(automaton->byte_class, std::begin(matcher.byte_class));
-    matcher.width = automaton->width;
-    matcher.states_at = static_cast<std::uint32_t>(table.size());
-    table.insert(table.end(), automaton->states.begin(), automaton->states.end());
-    matcher.marks_at = static_cast<std::uint32_t>(table.size());
-    for (const Marks marks : automaton->marks) {
-      const std::size_t set = mark_sets.try_emplace(marks, mark_sets.size()).first->second;
-      if (set == BH_MARK_SETS) {
-        throw Invalid(document.cost.where(heaviest.entry),
-                      "the policy's lists overlap in more ways than the kernel's table can hold");
-      }
-      compiled.head.mark_sets[set] = marks;
-      table.push_back(static_cast<std::uint16_t>(set));
-    }
+    const Row row = special_row(marks);
+    work += 300 + (8 * row.size());
+    return row;
+  };
+  const auto built = automata_.build(patterns_[BH_SHARED], row_of);
+  if (!built) {
+    throw Overflow{};
   }
-  table.shrink_to_fit();
+  shared_ = *built;
 }
 
 } // namespace bulkhead::policy

@@ -1,6 +1,7 @@
-// Collects what lists, profiles and rules say about one subject, and compiles it to an automaton.
+// Collects what lists, profiles and rules say about one subject, and compiles its automata.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <functional>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "policy/compile/automaton.hpp"
@@ -15,11 +17,13 @@
 
 namespace bulkhead::policy {
 
+using Marks = std::uint32_t; // of bh_mark
+
 // What it means for a pattern to match.
 struct Effect {
   static constexpr std::uint32_t every_profile = BH_MAX_PROFILES;
 
-  std::uint32_t column = every_profile;
+  std::uint32_t profile = every_profile; // its index
   Marks marks = 0;
   bool allows = false; // an allow entry
   bool yields = false; // an allow entry that is at least as specific cancels it
@@ -37,8 +41,14 @@ using Places = std::vector<Place>;
 
 class Marker {
 public:
-  Marker(const Document &source, const Compiled &so_far, Cost &spending);
+  // Thrown where an automaton cannot be built.
+  struct Overflow {
+    bool of_profile = false;
+  };
 
+  Marker(bh_subject subject, Document &source, Compiled &so_far, Automata &automata);
+
+  // All the patterns of one profile come together.
   void add(const Pattern &pattern, const Effect &effect, const PatternSet::Options &options = {});
 
   // Marks that hold for a profile unless one of its allow entries matches.
@@ -46,7 +56,7 @@ public:
 
   // Adds the rules that name this subject and deny under some profile.
   // Returns whether `only_blocks` left any out.
-  bool add_rules(bh_subject subject, bool only_blocks);
+  bool add_rules(bool only_blocks);
 
   // The entries of a list, or of a profile's key, but for those that start with an anchor.
   [[nodiscard]] Places places(std::string_view key, const std::vector<std::string> &globs) const;
@@ -58,14 +68,14 @@ public:
   // The host's other names for a glob, after the glob itself.
   [[nodiscard]] Places with_aliases(const Places &written_places) const;
 
-  [[nodiscard]] std::optional<Automaton> build(std::size_t max_cells, PatternSet::Burden &burden);
+  void finish();
 
   const Document &document;
   const Compiled &compiled;
   Cost &cost;
 
-  // Runs on each finished row, whose last cell is the common one.
-  std::function<void(MarkRow &)> finish;
+  // If set, gives the shared part's row from the marks of the effects that apply.
+  std::function<Row(const std::vector<Marks> &)> special_row;
 
 private:
   // One rule, or several simple ones, under the profiles for which its lines on the profile's name
@@ -74,23 +84,30 @@ private:
     const Rule *rule = nullptr;
     const Profile *profile = nullptr;
     std::map<const Condition *, Tag> tags;
-    std::vector<std::pair<std::uint32_t, Marks>> marks_by_column;
+    std::vector<std::pair<std::uint32_t, Marks>> marks_by_class;
   };
 
-  Tag tag_condition(const Condition &condition, bh_subject subject, std::optional<Tag> tag);
-  void add_rule(const Rule &rule, bh_subject subject, bool only_blocks);
-  [[nodiscard]] MarkRow marks_of(std::span<const Tag> tags);
+  void finish_profile();
+  Tag tag_condition(const Condition &condition, std::optional<Tag> tag);
+  void add_rule(const Rule &rule, bool only_blocks);
+  [[nodiscard]] Row own_row(std::span<const Tag> tags) const;
+  [[nodiscard]] Row shared_row(std::span<const Tag> tags, Work &work) const;
 
-  PatternSet patterns_;
-  std::vector<Effect> effects_; // by tag
+  bh_subject subject_;
+  bh_shared &shared_;
+  std::vector<bh_profile> &profiles_;
+  Automata &automata_;
+  std::array<PatternSet, BH_PARTS> patterns_;
+  std::uint32_t profile_ = 0;                               // whose own parts those are
+  std::unordered_map<std::uint64_t, std::uint32_t> starts_; // of own parts, by their fingerprint
+  std::vector<Effect> effects_;                             // by tag
   std::map<Effect, Tag> tags_;
-  MarkRow unless_allowed_;
   bool left_out_rules_ = false;
   std::vector<RuleTags> rules_;
   std::map<std::vector<std::pair<std::uint32_t, Marks>>, Tag> simple_rules_;
 };
 
-// Each adds the patterns of some subjects. `compact` gives up a little to save a lot of table.
+// Each adds the patterns of some subjects. `compact` gives up a little to save a lot of states.
 void mark_access(bh_subject subject, bool compact, Marker &marker);
 void mark_network(bh_subject subject, bool compact, Marker &marker);
 void mark_selection(bh_subject subject, bool compact, Marker &marker);

@@ -36,8 +36,12 @@ const bh_policy_head &Policy::head() const {
   return compiled_->head;
 }
 
-std::span<const std::uint16_t> Policy::table() const {
-  return compiled_->table;
+std::span<const bh_profile> Policy::kernel_profiles() const {
+  return compiled_->by_index;
+}
+
+std::span<const bh_page> Policy::pages() const {
+  return compiled_->table.pages();
 }
 
 const std::string &Policy::hash() const {

@@ -24,9 +24,10 @@ class Policy {
 public:
   explicit Policy(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {}
 
-  // What the kernel half is given. Cells past the end of the table are never read.
+  // What the kernel half is given.
   [[nodiscard]] const bh_policy_head &head() const;
-  [[nodiscard]] std::span<const std::uint16_t> table() const;
+  [[nodiscard]] std::span<const bh_profile> kernel_profiles() const;
+  [[nodiscard]] std::span<const bh_page> pages() const;
 
   // Of the files' text, in hex.
   [[nodiscard]] const std::string &hash() const;

@@ -13,13 +13,13 @@ namespace {
 std::uint32_t placed_marks(const Compiled &policy, const Profile &profile, bh_subject subject,
                            std::string_view path, const PathPlaces &places) {
   std::uint32_t marks = policy.marks(subject, path, profile.index);
-  const bh_matcher &matcher = policy.head.matchers[BH_S_ANCHORED];
   for (const bh_anchor anchor : {BH_WORKSPACE, BH_HOME}) {
     if (const std::uint32_t place = places.at(anchor); place != 0) {
-      const std::uint32_t start =
-          policy.table[bh_next_state_at(&matcher, BH_START_STATE, bh_anchor_byte(subject, anchor))];
-      const std::uint32_t row = policy.row_from(BH_S_ANCHORED, start, part_below(path, place));
-      marks = bh_with_anchored(marks, policy.marks_in(BH_S_ANCHORED, row, profile.index), place);
+      const bh_states below =
+          policy.run(policy.run(policy.start(BH_S_ANCHORED, profile.index),
+                                std::string{static_cast<char>(bh_anchor_byte(subject, anchor))}),
+                     part_below(path, place));
+      marks = bh_with_anchored(marks, policy.tally(BH_S_ANCHORED, profile.index, below), place);
     }
   }
   return marks;
@@ -86,9 +86,14 @@ std::uint32_t program_marks(const Compiled &policy, const Profile &profile,
   return marks | bh_if(denied, BH_M_DENIED);
 }
 
-// As in the kernel half: see match_destination() and weigh_query().
+// As in the kernel half: see match_name(), match_destination() and weigh_query().
+std::uint32_t name_marks(const Compiled &policy, const Profile &profile, std::string use,
+                         std::string_view name) {
+  return policy.marks(BH_S_NAME, use.append(name.rbegin(), name.rend()), profile.index);
+}
+
 std::uint32_t lookup_marks(const Compiled &policy, const Profile &profile, std::string name) {
-  const std::uint32_t marks = policy.marks(BH_S_NAME, BH_LOOKED_UP + name, profile.index);
+  const std::uint32_t marks = name_marks(policy, profile, {BH_LOOKED_UP}, name);
   if ((marks & BH_N_UNSORTED) == 0) {
     return marks;
   }
@@ -127,7 +132,7 @@ void weigh_address(const Compiled &policy, const Profile &profile, const pb::Eve
                                 {subject.data(), subject.size()}, profile.index);
   if (!event.detail().empty()) {
     const std::string name = name_of_host(event);
-    const std::uint32_t marks = policy.marks(BH_S_NAME, hex_subject(port, 4) + name, profile.index);
+    const std::uint32_t marks = name_marks(policy, profile, hex_subject(port, 4), name);
     evidence.second_marks =
         marks != 0 ? marks : lookup_marks(policy, profile, name) & BH_N_DESTINATION;
   }
@@ -193,7 +198,52 @@ bool names_match(const Selector &match, const pb::Metadata &names) {
          std::ranges::all_of(match.labels, has_label);
 }
 
+const std::shared_ptr<const Profile> &profile_at(const Compiled &policy, std::uint32_t index) {
+  return index == 0 ? policy.profiles.back() : policy.profiles[policy.by_index[index].order];
+}
+
+// The indexes of the profiles that may fit a cgroup, in the order of trying.
+std::vector<std::uint32_t> candidates_for(const Compiled &policy, std::string_view cgroup) {
+  const std::uint32_t row =
+      policy.shared_row(BH_S_CGROUP, policy.run(policy.start(BH_S_CGROUP, no_profile), cgroup));
+  std::vector<std::uint32_t> indexes;
+  while (const std::uint32_t index = policy.table.word(row, indexes.size())) {
+    indexes.push_back(index);
+  }
+  return indexes;
+}
+
+bool selector_holds(const Compiled &policy, bh_subject subject, std::string_view text,
+                    std::uint32_t index) {
+  bh_states own = text.empty() ? bh_states{} : policy.start(subject, index);
+  own.of[BH_SHARED] = BH_DEAD_STATE;
+  own = policy.run(own, text);
+  return policy.by_index[index].own[subject].unless_allowed != 0 ||
+         policy.table.row_of(own.of[BH_OWN_PLAIN]) != 0 ||
+         policy.table.row_of(own.of[BH_OWN_WILD]) != 0;
+}
+
+bool patterns_match(const Compiled &policy, const pb::Sandbox &sandbox, std::uint32_t index) {
+  const auto matches = [&](bh_subject subject, std::string_view text) {
+    return selector_holds(policy, subject, text, index);
+  };
+  return matches(BH_S_PROGRAM, sandbox.creator()) && matches(BH_S_CGROUP, sandbox.cgroup()) &&
+         (matches(BH_S_LAUNCHER, sandbox.creator()) ||
+          matches(BH_S_LAUNCHER, sandbox.launcher())) &&
+         matches(BH_S_UID, hex_subject(sandbox.uid(), 8));
+}
+
 } // namespace
+
+bool selects_cgroup(const Compiled &policy, std::string_view cgroup) {
+  const std::uint32_t reserved = policy.marks(BH_S_RESERVED, cgroup, no_profile);
+  return (reserved & BH_R_EXEC) != 0 ||
+         (bh_may_be_selected(reserved) != 0 &&
+          std::ranges::any_of(candidates_for(policy, cgroup), [&](std::uint32_t index) {
+            return (policy.by_index[index].flags & BH_P_MAKES_SANDBOXES) != 0 &&
+                   selector_holds(policy, BH_S_CGROUP, cgroup, index);
+          }));
+}
 
 std::string_view part_below(std::string_view path, std::uint32_t place) {
   return path.substr(path.size() - std::min<std::size_t>(bh_bytes_below(place), path.size()));
@@ -218,8 +268,7 @@ std::uint64_t judge_event(const Compiled &policy, const Profile &profile,
   evidence.facts = event.facts() & ~bh_if(sandbox.has_account(), BH_F_NO_HOME);
   evidence.kind = event.kind();
   evidence.operation = event.operation();
-  evidence.profile_flags =
-      profile.index < policy.head.columns ? policy.head.profiles[profile.index].flags : 0;
+  evidence.profile_flags = policy.kernel_profile(profile.index).flags;
   const auto marks = [&](bh_subject subject, std::string_view text) {
     return placed_marks(policy, profile, subject, text,
                         text.empty() ? PathPlaces{} : places_of(sandbox, event, text));
@@ -295,7 +344,7 @@ std::uint64_t judge_start(const Profile &profile, const pb::Sandbox &sandbox) {
 
 bool reaches_sensor(const Compiled &policy, const pb::Event &event) {
   return event.kind() == BH_CONNECT &&
-         (policy.marks(BH_S_WRITE, event.host_path(), policy.head.columns) & BH_M_SENSOR) != 0;
+         (policy.marks(BH_S_WRITE, event.host_path(), no_profile) & BH_M_SENSOR) != 0;
 }
 
 bool lacks_names(const pb::Sandbox &sandbox) {
@@ -313,38 +362,30 @@ std::optional<Choice> choose_while_down(const Compiled &policy) {
 }
 
 Choice choose_profile(const Compiled &policy, const pb::Sandbox &sandbox) {
-  const std::uint32_t cgroup = policy.row(BH_S_CGROUP, sandbox.cgroup());
-  const std::uint32_t creator = policy.row(BH_S_LAUNCHER, sandbox.creator());
-  const std::uint32_t launcher = policy.row(BH_S_LAUNCHER, sandbox.launcher());
-  const std::uint32_t program = policy.row(BH_S_PROGRAM, sandbox.creator());
-  const std::uint32_t uid = policy.row(BH_S_UID, hex_subject(sandbox.uid(), 8));
-
   Choice choice{policy.profiles.back()};
   if (sandbox.of_sensor()) {
     return {.profile = choice.profile, .dismissed = true};
   }
   if (sandbox.has_kernel_profile()) {
     for (const auto &profile : policy.profiles) {
-      if (policy.head.profiles[profile->index].name_hash == sandbox.kernel_profile()) {
+      if (policy.by_index[profile->index].name_hash == sandbox.kernel_profile()) {
         return {.profile = profile, .dismissed = profile->supervisor};
       }
     }
     choice.uncertain = true;
     choice.pending = sandbox.cgroup().empty();
   }
-  for (const auto &profile : policy.profiles) {
-    const auto marks = [&](bh_subject subject, std::uint32_t row) {
-      return policy.marks_in(subject, row, profile->index);
-    };
+  const std::uint32_t reserved = policy.marks(BH_S_RESERVED, sandbox.cgroup(), no_profile);
+  if ((reserved & BH_R_EXEC) != 0) {
+    choice.profile = profile_at(policy, reserved / BH_R_PROFILE);
+    choice.dismissed = choice.profile->supervisor;
+    return choice;
+  }
+  for (const std::uint32_t index : candidates_for(policy, sandbox.cgroup())) {
+    const auto &profile = profile_at(policy, index);
     const bh_fit fit =
-        bh_fit_of(&policy.head.profiles[profile->index],
-                  {.cgroup_marks = marks(BH_S_CGROUP, cgroup),
-                   .uid_marks = marks(BH_S_UID, uid),
-                   .launcher_marks = marks(BH_S_LAUNCHER, creator) | marks(BH_S_LAUNCHER, launcher),
-                   .program_marks = marks(BH_S_PROGRAM, program),
-                   .kind = sandbox.kind(),
-                   .runtime = sandbox.runtime()});
-    if (fit == BH_UNFIT) {
+        bh_fit_of(&policy.by_index[index], sandbox.kind(), sandbox.runtime(), reserved);
+    if (fit == BH_UNFIT || !patterns_match(policy, sandbox, index)) {
       continue;
     }
     if (fit == BH_FITS_IF_NAMED && !names_match(profile->match, sandbox.metadata())) {
@@ -359,8 +400,7 @@ Choice choose_profile(const Compiled &policy, const pb::Sandbox &sandbox) {
   }
   // A cgroup that this policy does not select was a sandbox under another, and stays one.
   choice.dismissed =
-      sandbox.kind() == BH_CGROUP_SANDBOX &&
-      (policy.marks_in(BH_S_CGROUP, cgroup, policy.head.columns) & BH_M_SELECTED) != 0;
+      sandbox.kind() == BH_CGROUP_SANDBOX && selects_cgroup(policy, sandbox.cgroup());
   return choice;
 }
 

@@ -51,4 +51,7 @@ bool reaches_sensor(const Compiled &policy, const pb::Event &event);
 // Whether it may have names that have not been found.
 bool lacks_names(const pb::Sandbox &sandbox);
 
+// Whether the policy makes a sandbox of a cgroup that has no container's shape.
+bool selects_cgroup(const Compiled &policy, std::string_view cgroup);
+
 } // namespace bulkhead::policy

@@ -189,7 +189,7 @@ void Job::observe_event(const Policy &policy, const pb::Event &event) {
   // The last column has no profile's exemptions in it, so one that was granted before is not now.
   const Compiled &compiled = policy.compiled();
   Profile bare;
-  bare.index = compiled.head.columns;
+  bare.index = no_profile;
   const Profile *current = policy.find_profile(needs_.recorded.name);
   const std::uint64_t verdict =
       (judge_event(compiled, bare, sandbox, event) |

@@ -50,6 +50,7 @@ void add_profile(const Node &node, Document &document) {
   if (profile.name != default_profile_name && named + 1 >= BH_MAX_PROFILES) {
     node.refuse(fmt::format("more than {} profiles besides `default`", BH_MAX_PROFILES - 1));
   }
+  document.cost.limit += work_per_profile;
   document.profiles.push_back(std::move(profile));
 }
 
@@ -242,8 +243,15 @@ Endpoint read_endpoint(const Node &node, const std::string &text) {
 Document read_document(const pb::Policy &source, bool is_stored) {
   Document document;
   document.is_stored = is_stored;
-  document.cost.limit = is_stored ? std::numeric_limits<Work>::max() / 2 : max_work;
   std::size_t size_bytes = 0;
+  for (const pb::Policy::File &file : source.files()) {
+    size_bytes += file.text().size();
+    if (size_bytes > max_policy_bytes) {
+      throw Invalid(file.name() + ":1", "the policy passes the limit of 16 MiB");
+    }
+  }
+  document.cost.limit =
+      is_stored ? std::numeric_limits<Work>::max() / 2 : max_work + (work_per_byte * size_bytes);
   // Lists add up across files, so they are read before any rule that names one.
   std::vector<Node> tops;
   for (const pb::Policy::File &file : source.files()) {
@@ -253,10 +261,6 @@ Document read_document(const pb::Policy &source, bool is_stored) {
       for (const auto &[key, value] : lists->map("`lists`")) {
         add_list(*key, *value, document);
       }
-    }
-    size_bytes += file.text().size();
-    if (size_bytes > max_policy_bytes) {
-      throw Invalid(file.name() + ":1", "the policy files together pass the limit of 2 MiB");
     }
   }
   for (int index = 0; index < source.files_size(); ++index) {

@@ -36,7 +36,7 @@ Result<std::string> read_text(const std::string &path) {
   }
   std::string text;
   std::array<char, 16384> buffer{};
-  while (text.size() <= max_file_bytes) {
+  while (text.size() <= max_policy_bytes) {
     const ssize_t length = ::read(file.get(), buffer.data(), buffer.size());
     if (length == 0) {
       break;
@@ -117,7 +117,7 @@ Result<pb::Policy> read_files(const std::vector<std::string> &paths) {
       }
       size_bytes += text->size();
       if (size_bytes > max_policy_bytes || seen.size() > max_policy_files) {
-        return fail(fmt::format("{}:1: the policy passes the limit of 2 MiB or {} files", name,
+        return fail(fmt::format("{}:1: the policy passes the limit of 16 MiB or {} files", name,
                                 max_policy_files),
                     Status::invalid);
       }

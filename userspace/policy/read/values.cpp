@@ -175,8 +175,8 @@ std::vector<std::string> read_paths(const Node &node, std::string_view what, Rea
       }
       cost.note_spelling(entry, what, places.back());
     }
-    if (places.size() > max_expanded_nodes / 10) {
-      item->refuse(fmt::format("{} has more than {} entries", what, max_expanded_nodes / 10));
+    if (places.size() > max_list_entries) {
+      item->refuse(fmt::format("{} has more than {} entries", what, max_list_entries));
     }
   }
   return places;

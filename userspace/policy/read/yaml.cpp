@@ -343,8 +343,8 @@ std::size_t Node::choice(std::string_view what, Words words) const {
 }
 
 NodePtr parse_yaml(const std::string &file_name, std::string_view text) {
-  if (text.size() > max_file_bytes) {
-    throw Invalid(file_name + ":1", "the file is larger than the limit of 1 MiB; split it");
+  if (text.size() > max_policy_bytes) {
+    throw Invalid(file_name + ":1", "the file is larger than the limit of 16 MiB");
   }
   const std::string clean = normalised(file_name, text);
   std::istringstream stream(clean);

@@ -15,10 +15,10 @@
 
 namespace bulkhead::policy {
 
-inline constexpr std::size_t max_file_bytes = std::size_t{1} << 20;
-inline constexpr std::size_t max_policy_bytes = std::size_t{2} << 20; // fits one trace record
+inline constexpr std::size_t max_policy_bytes = std::size_t{16} << 20; // fits one trace record
 inline constexpr std::size_t max_policy_files = 1024;
-inline constexpr std::size_t max_expanded_nodes = 200'000; // in one file
+inline constexpr std::size_t max_expanded_nodes = 1'000'000; // in one file
+inline constexpr std::size_t max_list_entries = 200'000;
 inline constexpr std::size_t max_nesting = 32;
 
 // Unwinds the parser to the module's entry points, which turn it into a Result.

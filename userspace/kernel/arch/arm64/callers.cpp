@@ -36,6 +36,14 @@ PutOff &put_off() {
 
 } // namespace
 
+// Most calls have one for both kinds of caller.
+std::string entry_point(Caller caller, const std::string &call) {
+  const bool has_own = call == "kexec_load" || call == "ptrace" || call == "open_by_handle_at";
+  return caller == Caller::native
+             ? "__arm64_sys_" + call
+             : (caller == Caller::compat && has_own ? "__arm64_compat_sys_" + call : "");
+}
+
 long make_call(Caller caller, const CallNumbers &numbers, long first, long second, long rest) {
   const long number = numbers.at(static_cast<std::size_t>(caller));
   if (caller != Caller::compat) {

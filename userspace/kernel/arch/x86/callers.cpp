@@ -4,6 +4,18 @@
 
 namespace bulkhead::kernel {
 
+std::string entry_point(Caller caller, const std::string &call) {
+  const bool has_structures = call == "kexec_load" || call == "ptrace";
+  if (caller != Caller::compat) {
+    return caller == Caller::native ? "__x64_sys_" + call
+                                    : (has_structures ? "__x64_compat_sys_" + call : "");
+  }
+  if (has_structures || call == "open_by_handle_at") {
+    return "__ia32_compat_sys_" + call;
+  }
+  return call == "kexec_file_load" ? "" : "__ia32_sys_" + call;
+}
+
 long make_call(Caller caller, const CallNumbers &numbers, long first, long second, long rest) {
   const long number = numbers.at(static_cast<std::size_t>(caller));
   if (caller != Caller::compat) {
