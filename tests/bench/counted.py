@@ -4,6 +4,8 @@ The guest has one CPU, so a daemon's work is part of each figure.
 """
 
 import contextlib
+import ctypes
+import itertools
 import os
 import subprocess
 import sys
@@ -11,11 +13,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import Rig, print_table, scratch_rig
+from jobs import SOURCE
+from rig import BUILD, Rig, bpftool, machine_busy_ns, print_table, scratch_rig
 
-SOURCE = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n" + "".join(
-    f"int f{n}(char *s) {{ return printf(\"%d\", atoi(s) * {n} + (int)strlen(s)); }}\n"
-    for n in range(20))
 AUDITED = "setns,ptrace,mount,connect,execve,process_vm_readv,process_vm_writev,init_module"
 
 
@@ -31,10 +31,13 @@ def compile_once(rig: Rig) -> float:
 def measure(rig: Rig, quick: bool) -> dict[str, dict[str, float]]:
     os.sync()
     time.sleep(30)  # lets other work finish; the guest skips idle time
-    if quick:
-        return {"In a sandbox": rig.time_operations(100)}
+    rig.time_operations(1)  # the daemon hashes each program once
+    time.sleep(2)
     # Longer than the daemon's tick, so that the work which waits for one is included.
-    return {"In a sandbox": {**rig.time_operations(300), "compile": compile_once(rig)},
+    costs = rig.time_operations(1000)
+    if quick:
+        return {"In a sandbox": costs}
+    return {"In a sandbox": {**costs, "compile": compile_once(rig)},
             "In a sandbox under seccomp": rig.time_operations(30, seccomp=True),
             "A host process": rig.time_operations(30, sandboxed=False)}
 
@@ -82,13 +85,60 @@ def network(rig: Rig) -> None:
     print_table("TCP under a profile with names: instructions, then ratios", base, figures)
 
 
+@contextlib.contextmanager
+def bare_hooks(*names: str) -> Iterator[None]:
+    libbpf = ctypes.CDLL("libbpf.so.1")
+
+    def handle(function: str, *arguments: object) -> ctypes.c_void_p:
+        getattr(libbpf, function).restype = ctypes.c_void_p
+        made = ctypes.c_void_p(getattr(libbpf, function)(*arguments))
+        assert made, f"{function} failed"
+        return made
+
+    bare = handle("bpf_object__open", bytes(BUILD / "floor.bpf.o"))
+    assert libbpf.bpf_object__load(bare) == 0
+    links = [handle("bpf_program__attach",
+                    handle("bpf_object__find_program_by_name", bare, name.encode()))
+             for name in names]
+    yield
+    for link in links:
+        libbpf.bpf_link__destroy(link)
+
+
+def floor(rig: Rig) -> None:
+    def measure_few() -> dict[str, float]:
+        time.sleep(30)
+        filtered = rig.time_operations(30, seccomp=True, names=["getppid", "read"])
+        return {**rig.time_operations(30, names=["getppid", "open_read"]),
+                **{f"{name} under seccomp": cost for name, cost in filtered.items()}}
+
+    base, figures = measure_few(), {}
+    for names in (["open_gate"], ["open_gate", "open_result"], ["seccomp_entry"],
+                  ["seccomp_result"], ["call_exit"]):
+        with bare_hooks(*names):
+            figures[" and ".join(names)] = measure_few()
+    print_table("Programs that do nothing: instructions, then ratios", base, figures)
+
+
+def start(rig: Rig) -> None:
+    for hooks, action in itertools.product(("inline", "tracepoint"), ("alert", "kill")):
+        policy = rig.policy()
+        policy["sandboxes"][0]["respond"]["escape"] = action
+        time.sleep(30)
+        others, before_ns = len(bpftool("prog")), machine_busy_ns()
+        with rig.sensor(hooks, policy) as sensor:
+            whole_ns, own_ns = machine_busy_ns() - before_ns, sensor.cpu_ns()
+            print(f"{hooks}, escape: {action}: starting took {own_ns / 1e9:.1f} billion "
+                  f"instructions, and the machine {whole_ns / 1e9:.1f}; "
+                  f"{len(bpftool('prog')) - others} programs", flush=True)
+
+
 def main() -> None:
     quick = "--quick" in sys.argv
     with scratch_rig() as rig:
-        if "--scale" in sys.argv:
-            return scale(rig)
-        if "--network" in sys.argv:
-            return network(rig)
+        for part in (scale, network, floor, start):
+            if f"--{part.__name__}" in sys.argv:
+                return part(rig)
         if not quick:
             compile_once(rig)  # fills the page cache
         base = measure(rig, quick)

@@ -1,4 +1,4 @@
-"""Figures on this machine's own kernel, with the tracepoint set on a scratch cgroup.
+"""Figures in real time, on a scratch cgroup: with the tracepoint set, or in a guest with inline.
 
 Every load here is finite: at most about 1,000 processes live at once.
 """
@@ -9,54 +9,58 @@ import signal
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
-from rig import BUILD, Rig, print_table, scratch_rig
+from rig import BUILD, IN_GUEST, Rig, scratch_rig, spread
 
-
-def best_of_three(rig: Rig) -> dict[str, float]:
-    runs = [rig.time_operations(300) for _ in range(3)]
-    return {name: min(run[name] for run in runs) for name in runs[0]}
+HOOKS = "inline" if IN_GUEST else "tracepoint"
+RUNS = 5
 
 
 def overhead(rig: Rig) -> None:
-    base = best_of_three(rig)
-    with rig.sensor("tracepoint", rig.policy()) as sensor:
-        figures = {"tracepoint": best_of_three(rig)}
-        sensor.show_memory("1 sandbox")
-    print_table("Natively: nanoseconds, then ratios", base, figures)
+    ratios = defaultdict(list)
+    for _ in range(RUNS):
+        base = rig.time_operations(300)
+        with rig.sensor(HOOKS, rig.policy()):
+            for name, cost in rig.time_operations(300).items():
+                ratios[name].append(cost / base[name])
+    for name, figures in ratios.items():
+        print(f"{name}: {spread(figures, '.2f')}")
 
 
 def idle(rig: Rig) -> None:
-    for budgets in (False, True):
-        policy = rig.policy(200, 500, budgets)
-        with rig.sensor("tracepoint", policy) as sensor, rig.crowd(1000, 200):
-            time.sleep(20)
+    """The neighbour is a sandbox of the same top-level cgroup, and never stops."""
+    with rig.sensor(HOOKS, rig.policy(200, 500, budgets=True)) as sensor, rig.crowd(1000, 200):
+        neighbour = subprocess.Popen(rig.inside("box-0-busy", "sh", "-c", "while :; do :; done"))
+        time.sleep(20)
+        shares = []
+        for _ in range(RUNS):
             before_ns = sensor.cpu_ns()
-            time.sleep(31)  # takes in the slowest of its timers
-            sensor.show_memory(f"1,000 idle sandboxes {'with' if budgets else 'without'} budgets: "
-                               f"{(sensor.cpu_ns() - before_ns) / 31e7:.3f}% of a core")
+            time.sleep(61)  # takes in the slowest of its timers
+            shares.append((sensor.cpu_ns() - before_ns) / 61e7)
+        neighbour.kill()
+        neighbour.wait()
+        sensor.show_memory(f"1,000 idle sandboxes: {spread(shares, '.3f')}% of a core")
 
 
 def soak(rig: Rig) -> None:
-    with rig.sensor("tracepoint", rig.policy()) as sensor:
-        for quarter in range(1, 5):
-            processes = 0.0
-            while processes < 250_000:
-                for name, window_ms in (("fork", 4000), ("exec", 1000)):
-                    line = subprocess.check_output(rig.inside(
-                        "box-0-a", BUILD / "bench_operations", rig.work, str(window_ms), name))
-                    processes += window_ms * 1e6 / float(line.split()[1])
-            for _ in range(2500):
+    processes, sandboxes = (25_000, 1000) if IN_GUEST else (250_000, 2500)
+    with rig.sensor(HOOKS, rig.policy()) as sensor:
+        for round_ in range(1, 7):
+            made = 0.0
+            while made < processes:
+                costs = rig.time_operations(1000, names=["fork", "exec", "open_write", "connect"])
+                made += 1e9 / costs["fork"] + 1e9 / costs["exec"]
+            for _ in range(sandboxes):
                 subprocess.run(rig.inside("box-0-short", "true"), check=True)
-            sensor.show_memory(f"after {quarter * 250_000:,} processes and "
-                               f"{quarter * 2500:,} sandboxes")
+            sensor.show_memory(f"{HOOKS}, after {round_ * processes:,} processes and "
+                               f"{round_ * sandboxes:,} sandboxes")
 
 
-def latency(rig: Rig) -> None:
+def times_to_kill(rig: Rig) -> dict[str, list[float]]:
     """From just before the act, which a waiting shell does as soon as it is told to."""
     to_alert, to_empty = [], []
-    with rig.sensor("tracepoint", rig.policy()) as sensor, sensor.output.open("rb") as records:
+    with rig.sensor(HOOKS, rig.policy()) as sensor, sensor.output.open("rb") as records:
         for n in range(300):
             script = f"sleep 60 & echo; read go; : > {rig.decoy}-{n}-; wait"
             box = subprocess.Popen(rig.inside(f"box-0-{n}", "sh", "-c", script),
@@ -81,9 +85,14 @@ def latency(rig: Rig) -> None:
             os.close(events)
             to_alert.append(alert_ns / 1e6)
             to_empty.append(empty_ns / 1e6)
-    for name, times in (("the alert line", to_alert), ("an empty cgroup", to_empty)):
-        times.sort()
-        print(f"from the act to {name}: median {times[150]:.1f} ms, p99 {times[296]:.1f} ms")
+    return {"the alert line": sorted(to_alert), "an empty cgroup": sorted(to_empty)}
+
+
+def latency(rig: Rig) -> None:
+    runs = [times_to_kill(rig) for _ in range(RUNS)]
+    for name in runs[0]:
+        median, p99 = (spread([run[name][rank] for run in runs], ".1f") for rank in (150, 296))
+        print(f"from the act to {name}: median {median} ms, p99 {p99} ms")
 
 
 # Each write is to a file of its own name, so that the kernel folds none into another.
@@ -104,7 +113,7 @@ def events(rig: Rig) -> None:
     rate, count = 5250, 105_000
     for name in range(10000):
         (rig.work / str(name)).touch()
-    with rig.sensor("tracepoint", rig.policy(), "--events", "write") as sensor:
+    with rig.sensor(HOOKS, rig.policy(), "--events", "write") as sensor:
         before_ns = sensor.cpu_ns()
         writers = [subprocess.Popen(rig.inside(f"box-0-{n}", sys.executable, "-IBSc", PACED_WRITER,
                                                rig.work, str(rate), str(count)),

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
+IN_GUEST = os.environ.get("BULKHEAD_GUEST") == "1"
 OPERATIONS = ["getppid", "read", "open_read", "open_write", "connect", "fork", "exec"]
 BUDGET = {"tasks": 512, "memory": "2GiB", "cpu": {"cores": 4, "for": "30s"}, "lifetime": "10h"}
 RULES = [("exec", "process.executable|glob", "**/tool-{}"),
@@ -22,6 +24,15 @@ RULES = [("exec", "process.executable|glob", "**/tool-{}"),
 def cgroup_root() -> Path:
     mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
     return Path(next(mount[1] for mount in mounts if mount[2] == "cgroup2"))
+
+
+def bpftool(kind: str) -> list[dict[str, Any]]:
+    return list(json.loads(subprocess.check_output(["/usr/sbin/bpftool", "--json", kind, "list"])))
+
+
+def machine_busy_ns() -> int:
+    """The time that the first CPU has spent on any task."""
+    return int(Path("/proc/schedstat").read_text().partition("cpu0")[2].split()[6])
 
 
 class Rig:
@@ -78,16 +89,20 @@ class Rig:
         subprocess.run(self.inside("box-0-proof", "touch", self.decoy), stderr=subprocess.DEVNULL)
 
     @contextlib.contextmanager
-    def sensor(self, hooks: str, policy: dict[str, Any], *options: str) -> Iterator["Running"]:
+    def sensor(self, hooks: str, policy: dict[str, Any], *options: str,
+               host_wide: bool = False) -> Iterator["Running"]:
+        assert IN_GUEST or not host_wide, "only a guest may be watched whole"
+        scope: list[str | Path] = [] if host_wide else ["--scope", self.scope]
         (self.folder / "policy.yaml").write_text(json.dumps(policy))
         output = self.folder / "records"
         output.write_text("")
-        process = subprocess.Popen([BUILD / "bulkhead", "run", "--scope", self.scope,
+        last_map = max((found["id"] for found in bpftool("map")), default=0)
+        process = subprocess.Popen([BUILD / "bulkhead", "run", *scope,
                                     "--hooks", hooks, "--rules", self.folder / "policy.yaml",
                                     "--state-dir", self.folder / "state", "--output", output,
                                     *options])
         try:
-            running = Running(process, output)
+            running = Running(process, output, last_map)
             running.wait_for('"sensor.started"')
             yield running
             self.touch_decoy()  # a figure counts only if the sensor was alive
@@ -98,28 +113,24 @@ class Rig:
 
 
 class Running:
-    def __init__(self, process: "subprocess.Popen[bytes]", output: Path) -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", output: Path, last_other_map: int) -> None:
+        self.last_other_map = last_other_map
         self.process = process
         self.output = output
 
     def wait_for(self, text: str) -> None:
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 300
         while text.encode() not in self.output.read_bytes():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"the sensor never wrote {text}")
-            time.sleep(0.5)
+            time.sleep(0.2)
 
     def memory_mib(self) -> tuple[float, float]:
-        """Resident memory and all its BPF maps. Maps that it has mapped count in both."""
-        proc = Path(f"/proc/{self.process.pid}")
-        resident_kib = int((proc / "status").read_text().partition("VmRSS:")[2].split()[0])
-        map_bytes = 0
-        for path in (proc / "fdinfo").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                lines = path.read_text().splitlines()
-                info = dict(line.split(":", 1) for line in lines if ":" in line)
-                map_bytes += int(info["memlock"]) if "map_type" in info else 0
-        return resident_kib / 2**10, map_bytes / 2**20
+        """Resident memory and all BPF maps of its programs. What it has mapped counts in both."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        maps = [found for found in bpftool("map") if found["id"] > self.last_other_map]
+        return (int(status.partition("VmRSS:")[2].split()[0]) / 2**10,
+                sum(found["bytes_memlock"] for found in maps) / 2**20)
 
     def show_memory(self, when: str) -> None:
         print("{}: {:.1f} MiB resident, {:.1f} MiB of maps".format(when, *self.memory_mib()),
@@ -150,3 +161,8 @@ def print_table(title: str, base: dict[str, float], others: dict[str, dict[str, 
     for name, cost in base.items():
         ratios = " | ".join(f"{figures[name] / cost:.3f}" for figures in others.values())
         print(f"| {name} | {cost:,.0f} | {ratios} |", flush=True)
+
+
+def spread(figures: list[float], form: str) -> str:
+    """The median, then the least and the most."""
+    return f"{statistics.median(figures):{form}} ({min(figures):{form}} to {max(figures):{form}})"

@@ -19,9 +19,13 @@ def in_guest(script: str, *options: str | Path) -> int:
                           input=script.encode()).returncode
 
 
+def with_rig(command: str, *options: str) -> int:
+    return in_guest(f"python3 tests/bench/{command}", *options, "--timeout", "7200", "--file", HERE,
+                    "--file", BUILD / "bench_operations", "--file", BUILD / "floor.bpf.o")
+
+
 def counted(flag: str = "") -> int:
-    return in_guest(f"python3 tests/bench/counted.py {flag}", "--icount", "--timeout", "3600",
-                    "--file", HERE, "--file", BUILD / "bench_operations")
+    return with_rig(f"counted.py {flag}", "--icount")
 
 
 def natively(part: str) -> int:
@@ -33,6 +37,11 @@ def main() -> int:
         return subprocess.call([sys.executable, HERE / "work.py", *sys.argv[2:]])
     parts: dict[str, Callable[[], int]] = {
         "guest": counted,
+        "docker": lambda: with_rig("docker.py 3", "--icount"),
+        "floor": lambda: counted("--floor"),
+        "start": lambda: counted("--start"),
+        "fleet": lambda: subprocess.call([sys.executable, HERE / "fleet.py"]),
+        "ceiling": lambda: in_guest(f"BULKHEAD_SANDBOXES=32768 {LIVE_TEST} last_of_thousands"),
         "scale": lambda: counted("--scale"),
         "network": lambda: counted("--network"),
         "names": lambda: subprocess.call(
@@ -45,6 +54,7 @@ def main() -> int:
         "overhead": lambda: natively("overhead"),
         "latency": lambda: natively("latency"),
         "soak": lambda: natively("soak"),
+        "inline-soak": lambda: with_rig("native.py soak"),
         "events": lambda: natively("events"),
         "search": lambda: subprocess.call([sys.executable, HERE.parent / "traces/search.py"]),
         "replay": lambda: subprocess.call([sys.executable, HERE.parent / "traces/soak.py"]),
