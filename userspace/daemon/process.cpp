@@ -3,6 +3,7 @@
 #include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -47,6 +48,8 @@ void prepare_process() {
   // Large blocks go back to the kernel when freed, instead of raising the threshold for the next.
   mallopt(M_MMAP_THRESHOLD, 256 << 10);
   mallopt(M_ARENA_MAX, 2);
+  // The kernel would fill the holes that loading leaves in the heap, to make huge pages of them.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   never_wait_for_diagnostics();
 }
 
