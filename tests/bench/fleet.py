@@ -63,10 +63,10 @@ def main() -> None:
             seconds = []
             for _ in range(5):
                 start = time.monotonic()
-                said = subprocess.check_output([BUILD / "bulkhead", "rules", "check", path], text=True)
+                said = subprocess.check_output([BUILD / "bulkhead", "rules", "check", path])
                 seconds.append(time.monotonic() - start)
             print(f"{name}: {path.stat().st_size / 2**20:.1f} MiB compiled in "
-                  f"{spread(seconds, '.1f')} s; {said.strip()}", flush=True)
+                  f"{spread(seconds, '.1f')} s; {said.decode().strip()}", flush=True)
 
 
 if __name__ == "__main__":

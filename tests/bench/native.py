@@ -11,7 +11,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 
-from rig import BUILD, IN_GUEST, Rig, scratch_rig, spread
+from rig import IN_GUEST, Rig, scratch_rig, spread
 
 HOOKS = "inline" if IN_GUEST else "tracepoint"
 RUNS = 5

@@ -113,7 +113,8 @@ class Rig:
 
 
 class Running:
-    def __init__(self, process: "subprocess.Popen[bytes]", output: Path, last_other_map: int) -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", output: Path,
+                 last_other_map: int) -> None:
         self.last_other_map = last_other_map
         self.process = process
         self.output = output

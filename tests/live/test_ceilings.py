@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import signal
+import socket
 
 import pytest
 
@@ -47,8 +48,9 @@ def test_a_fleets_policy_comes_and_goes_under_a_running_sandbox(new_sensor, deco
     for path, wanted in ((trace, 2), (alert["bulkhead.incident_trace"], 1)):
         replay = bulkhead("replay", path)
         assert replay.returncode == 0, replay.stderr
-        assert rule_ids(record for record in parse_records(replay.stdout) if record.is_alert() and
-                        record["bulkhead.sandbox.profile"] != "sentinel") == [alert["rule.id"]] * wanted
+        alerts = [record for record in parse_records(replay.stdout)
+                  if record.is_alert() and record["bulkhead.sandbox.profile"] != "sentinel"]
+        assert rule_ids(alerts) == [alert["rule.id"]] * wanted
 
 
 @pytest.mark.once
@@ -74,7 +76,9 @@ def test_the_last_of_thousands_of_sandboxes_is_watched_like_the_first(new_sensor
     assert last.wait_for_alert("escape.host_write", START_TIMEOUT_S)["bulkhead.action"] == "kill"
     assert first.do(op.write(decoys.file("protected"))).died
     assert first.wait_for_response("kill")["bulkhead.response.result"] == "done"
-    assert len(sensor.alerts()) == 2
+    # The crowd never executes anything.
+    assert [rule for rule in rule_ids(sensor.alerts()) if rule != "notice.slow_setup"] == [
+        "escape.host_write"] * 2
     assert len(json.loads(sensor.command("sandboxes", "--json").stdout)) == count - 2
     assert all("did not stop cleanly" in record["message"] for record in sensor.records
                if record["event.action"] == "sensor.loss")
@@ -87,7 +91,7 @@ def test_a_reload_that_first_blocks_brings_its_hooks(new_sensor, decoys):
     sensor.profiles = [{**profile, "respond": {"escape": "alert"}} for profile in enforcing]
     sensor.start()
     box, outsider = launch.cgroup("block"), decoys.process()
-    acts = {"escape.host_write": call("fchmodat", op.AT_FDCWD, decoys.file("protected"), 0o600),
+    acts = {"escape.host_write": call("chmod", decoys.file("protected"), 0o600),
             "escape.signal": call("kill", outsider.pid, signal.SIGWINCH),
             "escape.control_socket": op.connect(decoys.control_socket().address),
             "escape.mount": op.mount_tmpfs(decoys.mount_point())}
@@ -98,5 +102,11 @@ def test_a_reload_that_first_blocks_brings_its_hooks(new_sensor, decoys):
     sensor.profiles = enforcing
     sensor.reload()
     assert [box.do(act).error for act in acts.values()] == [errno.EPERM] * len(acts)
+
+    acts["behaviour.raw_socket"] = call("socket", socket.AF_PACKET, socket.SOCK_RAW, 0)
+    box.must(acts["behaviour.raw_socket"])
+    sensor.profiles = [{**profile, "respond": {"escape": "block", "behaviour": "block"}}
+                       if profile["name"] == "block" else profile for profile in enforcing]
+    sensor.reload()
     sensor.stop(signal.SIGKILL)
     assert [box.do(act).error for act in acts.values()] == [errno.EPERM] * len(acts)

@@ -61,11 +61,11 @@ def test_the_package_from_install_to_purge(host, decoys, docker, cleanup):
     started = wait_until(lambda: records_in(LOG), "the first record")[0]
     assert started["bulkhead.hooks"] == "inline"
     assert "not covered" not in sh("journalctl -u bulkhead -o cat -p info _TRANSPORT=stdout")
-    first = tracing_programs() - before
 
     cleanup.callback(POLICY.unlink)
     POLICY.write_text(kill_policy(host))
     sh("systemctl reload bulkhead")
+    first = tracing_programs() - before
     POLICY.write_text("version: 1\nsandboxs: []\n")
     sh("! systemctl reload bulkhead && systemctl is-active bulkhead")
     POLICY.write_text(kill_policy(host))

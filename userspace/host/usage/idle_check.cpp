@@ -14,7 +14,8 @@ constexpr std::size_t max_branches = 16;
 void IdleCheck::count(std::string_view cgroup, int change) {
   const std::string branch(paths_->scope.level != 0 ? paths_->scope.path
                                                     : cgroup.substr(0, cgroup.find('/', 1)));
-  if ((branches_[branch] += change) == 0) {
+  branches_[branch] += change;
+  if (branches_[branch] == 0) {
     branches_.erase(branch);
   }
 }
