@@ -15,7 +15,7 @@ systemctl start docker
 tar -C / -c bin lib lib64 sbin etc/alternatives etc/ld.so.cache etc/passwd etc/ssl \\
     --no-recursion tmp root | docker import - {IMAGE}
 layer=$(docker inspect --format '{{{{.GraphDriver.Data.UpperDir}}}}' {IMAGE})
-cp -al /usr "$layer"
+unshare --mount sh -c 'umount /usr/lib/modules && cp -al /usr "$0"' "$layer"
 mkdir -p "$layer/opt/tests"
 cp -r {Path(__file__).parent} "$layer/opt/tests"
 """
@@ -30,7 +30,7 @@ def in_container(rig: Rig, verb: str) -> bytes:
 def measure(rig: Rig, times: int) -> dict[str, float]:
     runs = [json.loads(in_container(rig, "run")) for _ in range(times)]
     print(*runs, sep="\n", flush=True)
-    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    return {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
 
 
 def main() -> None:

@@ -5,10 +5,10 @@ Each job's cost is all that the machine did meanwhile, so this is for a guest wi
 
 import io
 import json
-import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 import time
 from pathlib import Path
 
@@ -86,9 +86,10 @@ def run() -> None:
         subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL)
         time.sleep(1)  # for the daemon's next tick
         costs[name] = machine_busy_ns() - before_ns
-    for made in ("app/node_modules", "app/cache"):
-        shutil.rmtree(made)
-    Path("app/package-lock.json").unlink()
+    # Not deleted: ext4 without a journal searches past each inode that was freed lately.
+    spent = Path(tempfile.mkdtemp(dir="."))
+    for made in ("node_modules", "cache", "package-lock.json"):
+        Path("app", made).rename(spent / made)
     print(json.dumps(costs))
 
 
