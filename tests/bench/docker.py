@@ -42,15 +42,15 @@ def main() -> None:
                                     "match": {"runtime": "docker"}})
         in_container(rig, "prepare")
         in_container(rig, "run")  # fills the page cache
-        base, figures = measure(rig, times), {}
-        for hooks in ("inline", "tracepoint"):
-            with rig.sensor(hooks, policy, host_wide=True) as sensor:
-                figures[hooks] = measure(rig, times)
-                records = list(map(json.loads, sensor.output.read_bytes().splitlines()))
-            assert any(record.get("bulkhead", {}).get("sandbox", {}).get("profile") == "container"
-                       for record in records), "the container was not watched"
-            print("alerts:", [record["rule"]["id"] for record in records
-                              if record["event"]["kind"] == "alert"])
+        base = measure(rig, times)
+        with rig.sensor("inline", policy, host_wide=True) as sensor:
+            figures = {"first run, which hashes the programs": measure(rig, 1),
+                       "inline": measure(rig, times)}
+            records = list(map(json.loads, sensor.output.read_bytes().splitlines()))
+        assert any(record.get("bulkhead", {}).get("sandbox", {}).get("profile") == "container"
+                   for record in records), "the container was not watched"
+        print("alerts:", [record["rule"]["id"] for record in records
+                          if record["event"]["kind"] == "alert"])
         print_table("Real work in Docker: instructions, then ratios", base, figures)
 
 

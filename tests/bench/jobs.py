@@ -5,10 +5,10 @@ Each job's cost is all that the machine did meanwhile, so this is for a guest wi
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 import time
 from pathlib import Path
 
@@ -80,16 +80,16 @@ def prepare() -> None:
 
 def run() -> None:
     costs = {}
+    time.sleep(370)  # for so long, ext4 without a journal searches past each inode that was freed
     for name, command in JOBS.items():
         subprocess.run("sync; sleep 5", shell=True)
         before_ns = machine_busy_ns()
         subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL)
         time.sleep(1)  # for the daemon's next tick
         costs[name] = machine_busy_ns() - before_ns
-    # Not deleted: ext4 without a journal searches past each inode that was freed lately.
-    spent = Path(tempfile.mkdtemp(dir="."))
-    for made in ("node_modules", "cache", "package-lock.json"):
-        Path("app", made).rename(spent / made)
+    for made in ("app/node_modules", "app/cache"):
+        shutil.rmtree(made)
+    Path("app/package-lock.json").unlink()
     print(json.dumps(costs))
 
 
