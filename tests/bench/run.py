@@ -12,6 +12,9 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 LIVE_TEST = "python3 -m pytest -p no:cacheprovider -vs tests/live -k"
+MANY_TASKS = """sysctl -q kernel.threads-max=99999 kernel.pid_max=99999
+echo max >"/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/pids.max"
+"""
 
 
 def in_guest(script: str, *options: str | Path) -> int:
@@ -41,7 +44,8 @@ def main() -> int:
         "floor": lambda: counted("--floor"),
         "start": lambda: counted("--start"),
         "fleet": lambda: subprocess.call([sys.executable, HERE / "fleet.py"]),
-        "ceiling": lambda: in_guest(f"BULKHEAD_SANDBOXES=32768 {LIVE_TEST} last_of_thousands"),
+        "ceiling": lambda: in_guest(
+            f"{MANY_TASKS}\nBULKHEAD_SANDBOXES=32768 {LIVE_TEST} last_of_thousands"),
         "scale": lambda: counted("--scale"),
         "network": lambda: counted("--network"),
         "names": lambda: subprocess.call(

@@ -57,7 +57,8 @@ def test_a_fleets_policy_comes_and_goes_under_a_running_sandbox(new_sensor, deco
 def test_the_last_of_thousands_of_sandboxes_is_watched_like_the_first(new_sensor, decoys, cleanup):
     """`./dev bench ceiling` has as many as there can be."""
     count = int(os.environ.get("BULKHEAD_SANDBOXES", 2100 if IN_GUEST else 5000))
-    sensor, launch = new_sensor(arguments=["--persist"])
+    # A restart announces them all at once.
+    sensor, launch = new_sensor(arguments=["--persist"], config={"delivery": {"queue": "128MiB"}})
     sensor.start().sync()
     first = launch.cgroup("kill")
     crowd = count - 3  # with the sentinel and the last
