@@ -29,10 +29,11 @@ def compile_once(rig: Rig) -> float:
 
 
 def measure(rig: Rig, quick: bool) -> dict[str, dict[str, float]]:
+    rig.time_operations(1)  # fills the page cache, and the daemon hashes each program once
+    if not quick:
+        compile_once(rig)
     os.sync()
     time.sleep(30)  # lets other work finish; the guest skips idle time
-    rig.time_operations(1)  # the daemon hashes each program once
-    time.sleep(2)
     # Longer than the daemon's tick, so that the work which waits for one is included.
     costs = rig.time_operations(1000)
     if quick:
@@ -139,8 +140,6 @@ def main() -> None:
         for part in (scale, network, floor, start):
             if f"--{part.__name__}" in sys.argv:
                 return part(rig)
-        if not quick:
-            compile_once(rig)  # fills the page cache
         base = measure(rig, quick)
         figures = {}
         for hooks in ("inline", "tracepoint"):
