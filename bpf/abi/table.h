@@ -67,6 +67,26 @@ BH_INLINE __u32 bh_next_state(const struct bh_page *page, __u32 state, __u8 byte
   return bh_load(node + BH_N_NEXT + (4 * way));
 }
 
+// Whether the state is that of a wildcard, which only a range of ASCII bytes can end.
+BH_INLINE __u32 bh_can_idle(const struct bh_page *page, __u32 state) {
+  const __u8 *node = bh_in_page(page, state);
+  return node[BH_N_KIND] == BH_BRANCH && bh_load(node + BH_N_NEXT) == state &&
+                 node[BH_N_LAST] < 0x80
+             ? 1
+             : 0;
+}
+
+// How many of eight bytes, from the lowest, are sure to leave such a state as it is. Each byte is
+// compared with both ends of the map by a sum that carries into its top bit.
+BH_INLINE __u32 bh_idle_bytes(const struct bh_page *page, __u32 state, __u64 bytes) {
+  const __u8 *node = bh_in_page(page, state);
+  const __u64 ones = 0x0101010101010101;
+  const __u64 low = bytes & (ones * 0x7f);
+  const __u64 mapped = (low + (ones * (0x80 - node[BH_N_FIRST]))) &
+                       ~(low + (ones * (0x7f - node[BH_N_LAST]))) & (ones * 0x80);
+  return (((((mapped - 1) & ~mapped) >> 7) & ones) * ones) >> 56;
+}
+
 BH_INLINE __u32 bh_row_of(const struct bh_page *page, __u32 state) {
   const __u8 *node = bh_in_page(page, state);
   return node[BH_N_KIND] < BH_FINAL ? 0 : bh_load(node + BH_N_ROW);

@@ -71,8 +71,14 @@ static long match_step(u32 index __attribute__((unused)), struct matching *loop)
       return STOP;
     }
     if (run->done < run->length && !bh_is_final(page, state)) {
+      u32 done = run->done;
+      if (bh_can_idle(page, state) && run->stride == 1) {
+        const u32 idle = bh_idle_bytes(page, state, *(const u64 *)text_at(e, run->from + done));
+        done = at_most(done + idle, run->length - 1);
+      }
       run->states.of[part] =
-          bh_next_state(page, state, *text_at(e, run->from + (run->done++ * run->stride)));
+          bh_next_state(page, state, *text_at(e, run->from + (done * run->stride)));
+      run->done = done + 1;
       return CONTINUE;
     }
     row = bh_row_of(page, state);

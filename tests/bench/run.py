@@ -45,7 +45,8 @@ def main() -> int:
         "start": lambda: counted("--start"),
         "fleet": lambda: subprocess.call([sys.executable, HERE / "fleet.py"]),
         "ceiling": lambda: in_guest(
-            f"{MANY_TASKS}\nBULKHEAD_SANDBOXES=32768 {LIVE_TEST} last_of_thousands"),
+            f"{MANY_TASKS}\nBULKHEAD_SANDBOXES=32768 {LIVE_TEST} last_of_thousands",
+            "--memory", "6144"),
         "scale": lambda: counted("--scale"),
         "network": lambda: counted("--network"),
         "names": lambda: subprocess.call(

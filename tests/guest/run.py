@@ -99,6 +99,7 @@ def main() -> int:
                         help="also copy this file or folder into /job")
     parser.add_argument("--icount", action="store_true",
                         help="one CPU, whose nanoseconds count instructions")
+    parser.add_argument("--memory", metavar="MIB", type=int, default=Guest.memory_mib)
     parser.add_argument("--matrix", action="store_true",
                         help="run every row of the matrix, and end with a table")
     parser.add_argument("--row", choices=ROWS, action="append", help="only this row of it")
@@ -136,7 +137,8 @@ def main() -> int:
         started = time.monotonic()
         try:
             job.status = run_here(job, show) if job.row.kernel == NO_GUEST else run_job(
-                Guest(job.row.kernel, options.icount), preamble + job.row.preamble + job.script,
+                Guest(job.row.kernel, options.icount, options.memory),
+                preamble + job.row.preamble + job.script,
                 job_files(job.row.kernel, options.file) | job.row.supplies(), show, timeout_s)
         except (GuestError, OSError, subprocess.CalledProcessError) as error:
             print(f"guest {job.name}: {error}", file=sys.stderr)

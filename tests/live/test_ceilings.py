@@ -59,13 +59,15 @@ def test_the_last_of_thousands_of_sandboxes_is_watched_like_the_first(new_sensor
     count = int(os.environ.get("BULKHEAD_SANDBOXES", 2100 if IN_GUEST else 5000))
     # A restart announces them all at once.
     sensor, launch = new_sensor(arguments=["--persist"], config={"delivery": {"queue": "128MiB"}})
+    # The crowd never executes anything.
+    sensor.profiles.append({"name": "crowd", "respond": {"notice.slow_setup": "ignore"}})
     sensor.start().sync()
     first = launch.cgroup("kill")
     crowd = count - 3  # with the sentinel and the last
 
     def paced():
         for number in range(crowd):
-            yield sensor.scope.child(f"alert/{number // 256}-{number}")
+            yield sensor.scope.child(f"crowd/{number // 256}-{number}")
             if number % 256 == 255:
                 sensor.sync()
 
@@ -77,9 +79,7 @@ def test_the_last_of_thousands_of_sandboxes_is_watched_like_the_first(new_sensor
     assert last.wait_for_alert("escape.host_write", START_TIMEOUT_S)["bulkhead.action"] == "kill"
     assert first.do(op.write(decoys.file("protected"))).died
     assert first.wait_for_response("kill")["bulkhead.response.result"] == "done"
-    # The crowd never executes anything.
-    assert [rule for rule in rule_ids(sensor.alerts()) if rule != "notice.slow_setup"] == [
-        "escape.host_write"] * 2
+    assert rule_ids(sensor.alerts()) == ["escape.host_write"] * 2
     assert len(json.loads(sensor.command("sandboxes", "--json").stdout)) == count - 2
     assert all("did not stop cleanly" in record["message"] for record in sensor.records
                if record["event.action"] == "sensor.loss")

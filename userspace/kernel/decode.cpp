@@ -30,6 +30,14 @@ void split_at_zeros(std::string_view text, google::protobuf::RepeatedPtrField<st
   }
 }
 
+// A program that gives itself a title, as npm does, fills the rest of its arguments with zeros.
+std::string_view without_padding(std::string_view arguments) {
+  constexpr std::size_t most_empty_arguments = 4;
+  const std::size_t length = arguments.find_last_not_of('\0') + 1;
+  return arguments.size() - length > most_empty_arguments + 1 ? arguments.substr(0, length)
+                                                              : arguments;
+}
+
 bool decode_event(const bh_event &head, const Texts &texts, pb::Event &event) {
   clear_for_reuse(event);
   event.set_sandbox_id(head.sandbox_id);
@@ -65,7 +73,8 @@ bool decode_event(const bh_event &head, const Texts &texts, pb::Event &event) {
   if (!texts[BH_T_HOST_EXE].empty()) {
     event.mutable_program_host_path()->assign(texts[BH_T_HOST_EXE]);
   }
-  split_at_zeros(texts[BH_T_ARGS], *process.mutable_args());
+  split_at_zeros(head.kind == BH_EXEC ? texts[BH_T_ARGS] : without_padding(texts[BH_T_ARGS]),
+                 *process.mutable_args());
   process.set_args_cut(is_cut(BH_T_ARGS));
   decode_process(head.parent, *event.mutable_parent());
   event.mutable_parent()->set_execution(head.of.act.parent_execution);

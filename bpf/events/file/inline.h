@@ -12,7 +12,8 @@ INLINE bool is_sure_to_open(const struct bh_opened *file) {
   const struct inode *inode = READ((const struct file *)file->file, f_inode);
   const u64 magic = READ(inode, i_sb, s_magic);
   return has_last_word && type_of(inode) == S_IFREG && magic != PROC_SUPER_MAGIC &&
-         magic != SYSFS_MAGIC && magic != FUSE_SUPER_MAGIC;
+         magic != SYSFS_MAGIC && magic != CGROUP_SUPER_MAGIC && magic != CGROUP2_SUPER_MAGIC &&
+         magic != FUSE_SUPER_MAGIC;
 }
 
 // An open that is reported waits for its result if a security module may still refuse it.
@@ -27,12 +28,12 @@ INLINE int judge_open(struct bh_label *label, struct bh_opened *file) {
       return 0;
     }
   }
-  const int conclusion = on_open(label, file, gate_stage(label), 0);
+  const u32 at_gate = gate_stage(label);
+  const u32 stage = at_gate == GATE && is_sure_to_open(file) ? CAN_DENY : at_gate;
+  const int conclusion = on_open(label, file, stage, 0);
   if (conclusion & DENY) {
     label->opening = 0;
-  } else if ((conclusion & REPORTABLE) && is_sure_to_open(file)) {
-    on_open(label, file, AFTER, 0);
-  } else if (conclusion & REPORTABLE) {
+  } else if ((conclusion & REPORTABLE) && stage != CAN_DENY) {
     // An open that did not come by a path, such as open_by_handle_at, had no result to wait for.
     if (label->deferred && label->opened.place.dentry != file->place.dentry) {
       on_open(label, &label->opened, AFTER, 0);

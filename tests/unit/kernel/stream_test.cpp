@@ -21,6 +21,20 @@ TEST(Decode, KeepsTextsAndEmptyArguments) {
             (std::vector<std::string>{"sh", "", "cut"}));
 }
 
+TEST(Decode, LeavesOutThePaddingOfATitle) {
+  const auto count = [](bh_kind kind, bh_operation operation, std::size_t empty) {
+    pb::Record record;
+    EXPECT_TRUE(decode(message_of(head_of(BH_MSG_EVENT, kind, operation),
+                                  {{BH_T_ARGS, "npm install" + std::string(1 + empty, '\0')}}),
+                       record));
+    EXPECT_EQ(record.event().process().args(0), "npm install");
+    return record.event().process().args_size();
+  };
+  EXPECT_EQ(count(BH_WRITE, BH_OP_open, 5), 1);
+  EXPECT_EQ(count(BH_WRITE, BH_OP_open, 4), 5);
+  EXPECT_EQ(count(BH_EXEC, BH_OP_exec, 60), 61);
+}
+
 TEST(Decode, RefusesEveryCutOfAMessage) {
   const auto message =
       message_of(head_of(BH_MSG_EVENT, BH_EXEC, BH_OP_exec), {{BH_T_EXE, "/bin/sh"}});

@@ -67,6 +67,29 @@ TEST(Automaton, AgreesWithGlobsOnRandomTexts) {
   EXPECT_GT(matches, 500);
 }
 
+TEST(Automaton, FindsAnyByteAnywhereInALongText) {
+  for (int wanted = 1; wanted < 256; ++wanted) {
+    PatternSet set;
+    const std::string letter = {static_cast<char>(wanted)};
+    const std::string glob = "**" + escape_glob(letter) + "**";
+    set.add(glob_pattern(glob), 0);
+    Cost cost;
+    Automata automata(cost);
+    const auto any = [](std::span<const Tag> tags, Work &) { return Row{tags.empty() ? 0U : 1U}; };
+    const std::uint32_t start = automata.build(set, any).value().start;
+    const Table table = std::move(automata.table).finish();
+    for (int other = 0; other < 256; ++other) {
+      const std::string filler(20, static_cast<char>(other));
+      ASSERT_EQ(table.word(table.row_of(table.run(start, filler)), 0) != 0,
+                Glob(glob).matches(filler));
+      for (std::size_t at = 0; at < filler.size(); ++at) {
+        const std::string text = std::string(filler).replace(at, 1, letter);
+        ASSERT_EQ(table.word(table.row_of(table.run(start, text)), 0), 1U) << wanted << " " << at;
+      }
+    }
+  }
+}
+
 TEST(Tables, JudgeWritesInTheStatedOrder) {
   pb::Policy source = source_of(R"(
 lists: {protected_paths: /srv/work/releases}

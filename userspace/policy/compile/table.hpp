@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,10 +37,14 @@ public:
         if (bh_is_final(page, state) != 0) {
           return state;
         }
+        if (std::uint64_t bytes = 0; text.end() - at > 8 && bh_can_idle(page, state) != 0) {
+          std::memcpy(&bytes, at, sizeof(bytes));
+          at += bh_idle_bytes(page, state, bytes);
+        }
         std::uint32_t next = 0;
         do {
           next = bh_next_state(page, state, static_cast<std::uint8_t>(*at++));
-        } while (next == state && at != text.end());
+        } while (next == state && at != text.end() && text.end() - at <= 8);
         state = next;
       }
     }
