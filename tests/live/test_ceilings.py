@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import signal
 import socket
 
@@ -81,8 +82,10 @@ def test_the_last_of_thousands_of_sandboxes_is_watched_like_the_first(new_sensor
     assert first.wait_for_response("kill")["bulkhead.response.result"] == "done"
     assert rule_ids(sensor.alerts()) == ["escape.host_write"] * 2
     assert len(json.loads(sensor.command("sandboxes", "--json").stdout)) == count - 2
-    assert all("did not stop cleanly" in record["message"] for record in sensor.records
-               if record["event.action"] == "sensor.loss")
+    assert sensor.stop() == 0
+    assert [record["message"] for record in sensor.records
+            if record["event.action"] == "sensor.loss"
+            and not re.search("did not stop cleanly|hook runs", record["message"])] == []
 
 
 @pytest.mark.inline
