@@ -3,10 +3,9 @@
 import json
 import statistics
 import subprocess
-import sys
 from pathlib import Path
 
-from rig import Rig, print_table, scratch_rig
+from rig import RUNS, Rig, scratch_rig, spread
 
 IMAGE = "localhost/bulkhead-bench:1"
 # Importing the guest's /usr would take an hour, so it is linked into the image's one layer.
@@ -27,14 +26,12 @@ def in_container(rig: Rig, verb: str) -> bytes:
          IMAGE, "python3", "-B", "/opt/tests/bench/jobs.py", verb])
 
 
-def measure(rig: Rig, times: int) -> dict[str, float]:
+def measure(rig: Rig, times: int) -> dict[str, list[float]]:
     runs = [json.loads(in_container(rig, "run")) for _ in range(times)]
-    print(*runs, sep="\n", flush=True)
-    return {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
+    return {name: [run[name] for run in runs] for name in runs[0]}
 
 
 def main() -> None:
-    times = int(sys.argv[1])
     subprocess.run(["sh", "-ec", MAKE_IMAGE], check=True, stdout=subprocess.DEVNULL)
     with scratch_rig() as rig:
         policy = rig.policy()
@@ -42,16 +39,20 @@ def main() -> None:
                                     "match": {"runtime": "docker"}})
         in_container(rig, "prepare")
         in_container(rig, "run")  # fills the page cache
-        base = measure(rig, times)
+        base = measure(rig, RUNS)
         with rig.sensor("inline", policy, host_wide=True) as sensor:
-            figures = {"first run, which hashes the programs": measure(rig, 1),
-                       "inline": measure(rig, times)}
+            first, later = measure(rig, 1), measure(rig, RUNS)
             records = list(map(json.loads, sensor.output.read_bytes().splitlines()))
         assert any(record.get("bulkhead", {}).get("sandbox", {}).get("profile") == "container"
                    for record in records), "the container was not watched"
         print("alerts:", [record["rule"]["id"] for record in records
                           if record["event"]["kind"] == "alert"])
-        print_table("Real work in Docker: instructions, then ratios", base, figures)
+        print("| Job | No sensor, billions | inline | First run, which hashes the programs |")
+        for name, costs in base.items():
+            usual = statistics.median(costs)
+            print(f"| {name} | {spread([cost / 1e9 for cost in costs], '.2f')} "
+                  f"| {spread([cost / usual for cost in later[name]], '.3f')} "
+                  f"| {first[name][0] / usual:.2f} |")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rig import BUILD, spread
+from rig import BUILD, RUNS, spread
 
 PROFILES, PATHS, DESTINATIONS = 2000, 50_000, 100_000
 
@@ -61,7 +61,7 @@ def main() -> None:
         for name, profiles in policies().items():
             path.write_text(json.dumps({"version": 1, "sandboxes": profiles}, indent=1))
             seconds = []
-            for _ in range(5):
+            for _ in range(RUNS):
                 start = time.monotonic()
                 said = subprocess.check_output([BUILD / "bulkhead", "rules", "check", path])
                 seconds.append(time.monotonic() - start)

@@ -11,10 +11,9 @@ import sys
 import time
 from collections import Counter, defaultdict
 
-from rig import IN_GUEST, Rig, scratch_rig, spread
+from rig import IN_GUEST, RUNS, Rig, scratch_rig, spread
 
 HOOKS = "inline" if IN_GUEST else "tracepoint"
-RUNS = 5
 
 
 def overhead(rig: Rig) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 IN_GUEST = os.environ.get("BULKHEAD_GUEST") == "1"
+RUNS = 5  # of anything that varies from run to run
 OPERATIONS = ["getppid", "read", "open_read", "open_write", "connect", "fork", "exec"]
 BUDGET = {"tasks": 512, "memory": "2GiB", "cpu": {"cores": 4, "for": "30s"}, "lifetime": "10h"}
 RULES = [("exec", "process.executable|glob", "**/tool-{}"),

@@ -40,7 +40,7 @@ def main() -> int:
         return subprocess.call([sys.executable, HERE / "work.py", *sys.argv[2:]])
     parts: dict[str, Callable[[], int]] = {
         "guest": counted,
-        "docker": lambda: with_rig("docker.py 2", "--icount"),
+        "docker": lambda: with_rig("docker.py", "--icount"),
         "floor": lambda: counted("--floor"),
         "start": lambda: counted("--start"),
         "fleet": lambda: subprocess.call([sys.executable, HERE / "fleet.py"]),
