@@ -28,18 +28,20 @@ def overhead(rig: Rig) -> None:
 
 
 def idle(rig: Rig) -> None:
-    """The neighbour is a sandbox of the same top-level cgroup, and never stops."""
+    """Each neighbour is a sandbox of the same top-level cgroup, and never stops."""
     with rig.sensor(HOOKS, rig.policy(200, 500, budgets=True)) as sensor, rig.crowd(1000, 200):
-        neighbour = subprocess.Popen(rig.inside("box-0-busy", "sh", "-c", "while :; do :; done"))
-        time.sleep(20)
-        shares = []
-        for _ in range(RUNS):
-            before_ns = sensor.cpu_ns()
-            time.sleep(61)  # takes in the slowest of its timers
-            shares.append((sensor.cpu_ns() - before_ns) / 61e7)
-        neighbour.kill()
-        neighbour.wait()
-        sensor.show_memory(f"1,000 idle sandboxes: {spread(shares, '.3f')}% of a core")
+        for name, kind in (("busy", "has no budget"), ("box-0-busy", "is sampled each second")):
+            neighbour = subprocess.Popen(rig.inside(name, "sh", "-c", "while :; do :; done"))
+            time.sleep(20)
+            shares = []
+            for _ in range(RUNS):
+                before_ns = sensor.cpu_ns()
+                time.sleep(61)  # takes in the slowest of its timers
+                shares.append((sensor.cpu_ns() - before_ns) / 61e7)
+            neighbour.kill()
+            neighbour.wait()
+            sensor.show_memory(f"1,000 idle sandboxes, beside a busy one that {kind}: "
+                               f"{spread(shares, '.3f')}% of a core")
 
 
 def soak(rig: Rig) -> None:

@@ -47,6 +47,8 @@ void prepare_process() {
   }
   // Large blocks go back to the kernel when freed, instead of raising the threshold for the next.
   mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  // Or else the heap shrinks and grows again for each second's census.
+  mallopt(M_TRIM_THRESHOLD, 512 << 10);
   mallopt(M_ARENA_MAX, 2);
   // The kernel would fill the holes that loading leaves in the heap, to make huge pages of them.
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);

@@ -3,7 +3,7 @@
 namespace bulkhead::engine {
 
 Result<> Engine::Core::process(const pb::Record &record, Output &output) {
-  sandboxes.set_time(record.time_ns(), !record.has_tick() || next_policy);
+  sandboxes.set_time(record.time_ns(), !(record.has_tick() || record.has_usage()) || next_policy);
   if (next_policy) {
     switch_policy(output);
   }

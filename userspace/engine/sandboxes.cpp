@@ -177,6 +177,9 @@ void Sandboxes::admit(const pb::Record &record, Output &output) {
     return;
   }
   SandboxState &sandbox = find_or_invent(sandbox_of(record), output);
+  if (record.has_usage()) {
+    next_review_ns_ = std::min(next_review_ns_, review_due_ns(sandbox));
+  }
   if (sandbox.waiting && held_records_ < max_held_records &&
       sandbox.held.size() < max_held_per_sandbox) {
     sandbox.held.push_back(record);

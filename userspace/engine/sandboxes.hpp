@@ -19,7 +19,7 @@ public:
   Sandboxes(const Context &context, Alerter &alerter, Judge &judge)
       : context_(context), alerter_(alerter), judge_(judge) {}
 
-  // Before each record. `eventful`: more than the time may have changed.
+  // Before each record. `eventful`: it may change any sandbox, which a tick or a sample cannot.
   void set_time(std::uint64_t now_ns, bool eventful) {
     now_ns_ = now_ns;
     next_review_ns_ = eventful ? 0 : next_review_ns_;

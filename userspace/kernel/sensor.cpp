@@ -242,6 +242,7 @@ Result<std::vector<Task>> Sensor::tasks() {
     return fail(rows.error());
   }
   std::vector<Task> tasks;
+  tasks.reserve(rows->size() / sizeof(bh_task));
   for (std::size_t at = 0; at + sizeof(bh_task) <= rows->size(); at += sizeof(bh_task)) {
     bh_task row{};
     std::memcpy(&row, rows->data() + at, sizeof(row));

@@ -122,6 +122,17 @@ TEST(Budgets, LifetimeAndInstances) {
   EXPECT_EQ(run.texts(), (Ids{"budget.instances", "budget.lifetime"}));
 }
 
+TEST(Budgets, ALifetimeEndsOnTimeAmongOnlySamples) {
+  MadeUpRun run(jobs_with("budget: {lifetime: 10s, tasks: 5}"));
+  run.start(1);
+  for (int second = 1; second <= 11; ++second) {
+    EXPECT_TRUE(second > 10 || run.texts().empty());
+    run.sample({});
+    run.wait(1);
+  }
+  EXPECT_EQ(run.texts(), Ids{"budget.lifetime"});
+}
+
 TEST(Budgets, SlowSetUpOnlyAlerts) {
   MadeUpRun run(jobs_with("respond: {notice: kill}"));
   pb::Sandbox sandbox;

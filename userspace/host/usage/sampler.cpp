@@ -90,7 +90,7 @@ void Sampler::forget(std::uint64_t id) {
   overdue_at_ns_.erase(id);
 }
 
-std::optional<Sampler::TasksById> Sampler::take_census() {
+std::optional<Sampler::TasksById> Sampler::take_census(const std::set<std::uint64_t> *only) {
   Result<std::vector<Task>> tasks = census_.tasks();
   if (!std::exchange(census_failing_, !tasks) && !tasks) {
     ready_.push_back(record_of(make_loss(1, "usage samples", tasks.error().message, 0)));
@@ -100,7 +100,9 @@ std::optional<Sampler::TasksById> Sampler::take_census() {
   }
   TasksById by_id;
   for (Task &task : *tasks) {
-    by_id[task.sandbox_id].push_back(std::move(task));
+    if (only == nullptr || only->contains(task.sandbox_id)) {
+      by_id[task.sandbox_id].push_back(std::move(task));
+    }
   }
   return by_id;
 }
@@ -201,7 +203,7 @@ std::vector<Subject> Sampler::choose_subjects(std::uint64_t now_ns) {
       candidates.emplace_back(id, census_.totals(id));
     }
   }
-  std::optional<TasksById> tasks = candidates.empty() ? std::nullopt : take_census();
+  std::optional<TasksById> tasks = candidates.empty() ? std::nullopt : take_census(&ids);
   std::vector<Subject> subjects;
   for (auto &[id, exited] : candidates) {
     Entry &entry = entries_.at(id);

@@ -47,7 +47,7 @@ private:
   };
   using TasksById = std::map<std::uint64_t, std::vector<Task>>;
 
-  std::optional<TasksById> take_census();
+  std::optional<TasksById> take_census(const std::set<std::uint64_t> *only = nullptr);
   void report_long_setups(std::uint64_t now_ns);
   std::vector<Subject> choose_subjects(std::uint64_t now_ns);
   void wake_those_that_ran(std::uint64_t now_ns);
